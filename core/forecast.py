@@ -71,6 +71,14 @@ class Forecast:
         """The standard deviation of that change, read off its 80% band."""
         return float(self.quantile(0.9)[-1] - self.quantile(0.1)[-1]) / DEVIATIONS_IN_80_BAND
 
+    @property
+    def sampled_closes(self) -> Floats | None:
+        """The paths of the first model behind it that samples any, as that model drew them. [P, H]."""
+        if self.paths is not None:
+            return self.paths[:, :, self.columns.index("close")]
+        behind = (part.sampled_closes for part in (self.own, *self.members) if part)
+        return next((closes for closes in behind if closes is not None), None)
+
     def quantile(self, level: float) -> Floats:
         """Return the close at one of `levels`, for each step. [H]."""
         return self.quantiles[:, self.levels.index(level)]

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -54,3 +55,14 @@ class Command:
 @pytest.fixture(scope="session")
 def barcast():
     return Command()
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    """Playwright's `Browser`, on the Chromium that is installed."""
+    if not (program := shutil.which("chromium")):
+        pytest.skip("needs chromium on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])

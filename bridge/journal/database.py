@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -11,6 +12,8 @@ from bridge.journal.schema import APPLICATION_ID, MIGRATIONS
 from core.errors import BarcastError
 
 T = TypeVar("T")
+
+_adapter: Callable[..., TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 class JournalError(BarcastError):
@@ -70,17 +73,17 @@ class Database:
         """Return the state last committed under `name`."""
         rows = self.query("SELECT json FROM state WHERE name = ?", (name,))
         try:
-            return TypeAdapter(kind).validate_json(rows[0][0]) if rows else None
+            return _adapter(kind).validate_json(rows[0][0]) if rows else None
         except ValidationError:
             raise self.damaged(f'its "{name}" cannot be read') from None
 
     def store(self, name: str, value: object) -> None:
         """Write a dataclass as the state `name`."""
-        self._store(name, TypeAdapter(type(value)).dump_json(value))
+        self._store(name, _adapter(type(value)).dump_json(value))
 
     def keep(self, name: str, initial: T) -> T:
         """Return the dataclass stored under `name`, or `initial`, and store it again with every commit."""
-        adapter = TypeAdapter(type(initial))
+        adapter = _adapter(type(initial))
         stored = self.recall(name, type(initial))
         value = initial if stored is None else stored
         self._kept[name] = lambda: adapter.dump_json(value)

@@ -1,7 +1,7 @@
 """What the engine writes down, and reads back after a restart."""
 
 import logging
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from bridge.journal.dealings import Dealings
@@ -14,7 +14,17 @@ if TYPE_CHECKING:
     from core.bars import Bars
     from core.forecast import Forecast
 
+_PATHS_KEPT = 16
+
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Paths:
+    """Only a market's latest forecast keeps its paths."""
+
+    bar_time: ServerTime
+    closes: list[list[float]]  # [paths][horizon]
 
 
 class Journal(Dealings):
@@ -66,6 +76,8 @@ class Journal(Dealings):
         row = (*key, forecast.model, forecast.lookback, forecast.last_close, *(array.tobytes() for array in arrays))
         own = forecast.own and forecast.own.quantiles.astype("<f8").tobytes()
         self.query("INSERT INTO forecasts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (*row, own))
+        if (closes := forecast.sampled_closes) is not None:
+            self.store(_paths_name(signal), _Paths(signal.bar_time, closes[:_PATHS_KEPT].tolist()))
 
     def forecast_behind(self, signal: Signal) -> "Forecast | None":
         import numpy as np
@@ -80,7 +92,9 @@ class Journal(Dealings):
             mean, quantiles = (np.frombuffer(blob, "<f8").reshape(len(times), -1) for blob in (mean, quantiles))
             forecast = Forecast(model, lookback, last_close, times, ("close",), mean, quantiles)
             own_view = own and replace(forecast, quantiles=np.frombuffer(own, "<f8").reshape(quantiles.shape))
-            return replace(forecast, own=own_view)
+            kept = self.recall(_paths_name(signal), _Paths)
+            paths = np.array(kept.closes)[..., None] if kept and kept.bar_time == signal.bar_time else None
+            return replace(forecast, own=own_view, paths=paths)
         return None
 
     def add_equity(self, time: ServerTime, account: Account) -> None:
@@ -91,3 +105,7 @@ class Journal(Dealings):
         row = (time, kind, symbol, message, message if once else None)
         if self.query("INSERT OR IGNORE INTO events VALUES (NULL, ?, ?, ?, ?, ?) RETURNING id", row):
             log.log(logging.WARNING if kind in ("trouble", "halted") else logging.INFO, "%s: %s", kind, message)
+
+
+def _paths_name(signal: Signal) -> str:
+    return f"paths {signal.symbol} {signal.timeframe}"
