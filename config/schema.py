@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
+from config.alerts import AlertSettings
+from config.dashboard import DashboardSettings
 from config.markets import MAX_MARKETS, Market, MarketSettings, ModelSettings, check_together
 from config.strategy import ChosenStrategy
 from config.terminal import TerminalSettings
@@ -53,6 +55,8 @@ class Settings(Parameters):
     risk: RiskLimits = Field(default_factory=RiskLimits)
     paper: PaperSettings = Field(default_factory=PaperSettings)
     terminal: TerminalSettings = Field(default_factory=TerminalSettings)
+    dashboard: DashboardSettings = Field(default_factory=DashboardSettings)
+    alerts: AlertSettings = Field(default_factory=AlertSettings)
     commission_per_lot: float | None = Field(None, ge=0, description="Each way, in the account currency.")
     symbols: dict[str, SymbolSettings] = Field(default_factory=dict)
     instance: str = Field(

@@ -6,10 +6,12 @@ import typer
 
 from bridge.cli.backtest import backtest
 from bridge.cli.bars import bars
+from bridge.cli.dashboard import dashboard
 from bridge.cli.demo import demo
 from bridge.cli.doctor import doctor
 from bridge.cli.evaluate import evaluate
 from bridge.cli.expert import expert
+from bridge.cli.export import export
 from bridge.cli.forecast import forecast
 from bridge.cli.history import history
 from bridge.cli.init import init
@@ -33,9 +35,11 @@ for command in (
     doctor,
     run,
     status,
+    dashboard,
     halt,
     resume,
     flatten,
+    export,
     history,
     bars,
     forecast,

@@ -8,6 +8,8 @@ def run(config: ConfigArgument) -> None:
     import logging
     from contextlib import closing
 
+    from bridge.alerts.watcher import alerting
+    from bridge.dashboard.process import serving
     from bridge.live.logs import start_logging
     from bridge.live.runner import Runner
     from bridge.live.schedule import Schedule
@@ -21,6 +23,8 @@ def run(config: ConfigArgument) -> None:
         try:
             models = setup.load_models()
             with (
+                serving(setup),
+                alerting(setup),
                 setup.terminal() as terminal,
                 closing(Runner(setup.settings, models, terminal, setup.home, SystemStopwatch())) as runner,
             ):

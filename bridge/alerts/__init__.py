@@ -1,0 +1,1 @@
+"""Messages to the user's phone."""

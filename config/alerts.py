@@ -1,0 +1,7 @@
+"""Settings of the alerts."""
+
+from strategies.parameters import Parameters
+
+
+class AlertSettings(Parameters):
+    pass
