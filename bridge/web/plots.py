@@ -64,12 +64,12 @@ def _layout(height: int) -> Figure:
 
 
 def _line(name: str, times: Ints, values: Floats, colour: str, width: float) -> Figure:
-    kept = _outline(values)
+    kept = outline(values)
     points = {"x": [format_time(time) for time in times[kept].tolist()], "y": values[kept].round(5).tolist()}
     return {"type": "scatter", "mode": "lines", "name": name, "line": {"color": colour, "width": width}} | points
 
 
-def _outline(values: Floats) -> list[int]:
+def outline(values: Floats) -> list[int]:
     """Return the ends, and the highest and lowest point of each short span, so that thinning hides no peak or dip."""
     size, kept = -(-len(values) // _MOST_SPANS), {0, len(values) - 1}
     for first in range(0, len(values), size):
