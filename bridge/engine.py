@@ -9,6 +9,7 @@ from typing import TypeVar, TypeVarTuple
 from bridge.decisions import Decisions, reason_to_be_flat
 from bridge.execution.handover import Handover
 from bridge.execution.protocol import Broker, Executor
+from bridge.forecasting import Forecasting
 from bridge.guard import Guard
 from bridge.journal import Journal, JournalError
 from bridge.market import Due, Market
@@ -75,15 +76,13 @@ class Engine:
         """Do all that is due now, and return the account as it was before any order. A second call does nothing."""
         now = self._terminal.now()
         self._failed.clear()
-        # Live, a warm-up goes in slices, so that the positions are looked after in between.
-        self._warm_up_until = time.perf_counter() + (_WARM_UP_SLICE_SECONDS if self._troubles else math.inf)
-        ready = [(market, work) for market in self.markets if (work := self._attempt(market, self._forecast, now))]
+        ready = self._forecasts(now)
         # Read after the models have run, which can take seconds.
         now, account = self._terminal.now(), self.desk.broker.account()
         self.desk.guard.watch(account, now, self._terminal.clock_rule())
         if ready:
             decisions = Decisions(self._traded, self._terminal, self._journal, self.desk.guard, account, now)
-            for market, (due, forecast) in ready:
+            for market, due, forecast in ready:
                 self._attempt(market, self._decide, decisions, due, forecast, account)
             self._journal.add_equity(now, account)
         for market in self.markets:
@@ -122,14 +121,27 @@ class Engine:
             self._troubles.report(self._terminal.now(), str(market), error, market.symbol)
             return None
 
-    def _forecast(self, market: Market, now: ServerTime) -> tuple[Due, Forecast] | None:
+    def _forecasts(self, now: ServerTime) -> list[tuple[Market, Due, Forecast]]:
+        # Live, a warm-up goes in slices, so that the positions are looked after in between.
+        until = time.perf_counter() + _WARM_UP_SLICE_SECONDS if self._troubles else math.inf
+        due = {market: one for market in self.markets if (one := self._attempt(market, self._poll, now, until))}
+        Forecasting.run_models([(market.forecasting, one.bars) for market, one in due.items()])
+        return [
+            (market, one, forecast)
+            for market, one in due.items()
+            if (forecast := self._attempt(market, self._forecast, one))
+        ]
+
+    def _poll(self, market: Market, now: ServerTime, warm_up_until: float) -> Due | None:
         due = market.poll(self._terminal, now)
         if self._troubles and (count := len(market.closed or ())) < market.warm_up:
             raise BarcastError(f"the model needs {market.warm_up} closed bars, and the terminal has {count}.")
         if market.closed is None or len(market.closed) < market.warm_up:
             return None
-        is_warm = market.forecasting.warm_up(market.closed, self._warm_up_until)
-        return (due, market.forecasting.forecast(due.bars)) if due and is_warm else None
+        return due if market.forecasting.warm_up(market.closed, warm_up_until) else None
+
+    def _forecast(self, market: Market, due: Due) -> Forecast:
+        return market.forecasting.forecast(due.bars)
 
     def _decide(self, market: Market, decisions: Decisions, due: Due, forecast: Forecast, account: Account) -> None:
         target = self._no_looser(market, decisions.target(market, due, forecast), account)

@@ -1,18 +1,42 @@
 """A market's forecasts: its model, and the calibrator that corrects it."""
 
 import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from types import TracebackType
+from typing import NamedTuple, Protocol
 
 from bridge.journal import Journal
 from bridge.journal.calibration import CalibrationStore, Stored
 from config.markets import MarketSettings, ModelSettings
 from core.bars import Bars
+from core.batching import forecast_markets
 from core.calibration import Calibrator, new_calibrator
-from core.calibration.calibrator import REFERENCE_BARS
-from core.calibration.warming import warm_up_origins, warm_up_reach
+from core.calibration.calibrator import REFERENCE_BARS, Memory
+from core.calibration.warming import learn_from_history, warm_up_origins, warm_up_reach
 from core.forecast import Forecast
 from core.forecaster import Forecaster
 from core.hours import bars_to_learn_from
+from core.options import ForecastOptions, Window
 from core.servertime import ServerTime
+
+
+class Recorded(Protocol):
+    """Forecasts that were made beforehand."""
+
+    def after(self, bars: Bars) -> Forecast: ...
+
+
+@dataclass
+class _WarmUp:
+    bars: Bars
+    origins: list[int]  # how many of them each remaining forecast sees
+
+
+class _Outcome(NamedTuple):
+    bar_time: ServerTime
+    made: Forecast | Exception
+    traceback: TracebackType | None  # the error's as it first was, since it would grow with every raise
 
 
 def calibration_store(
@@ -31,18 +55,28 @@ def bars_read(market: MarketSettings, chosen: ModelSettings, model: Forecaster) 
 
 
 class Forecasting:
-    def __init__(self, market: MarketSettings, chosen: ModelSettings, model: Forecaster, journal: Journal) -> None:
+    """Given `recorded` forecasts, which are calibrated already if they are to be, it only hands those on."""
+
+    def __init__(
+        self,
+        market: MarketSettings,
+        chosen: ModelSettings,
+        model: Forecaster,
+        journal: Journal,
+        recorded: Recorded | None = None,
+    ) -> None:
         self.model, self.chosen, self._options, self._timeframe = model, chosen, chosen.options, market.timeframe
-        self._store = calibration_store(market, chosen, model, journal) if chosen.calibrate else None
+        self._recorded = recorded
+        self._store = calibration_store(market, chosen, model, journal) if chosen.calibrate and not recorded else None
         self._stored = self._store.load() if self._store else None
         self._is_unsaved = False
-        self._plan: list[Bars] | None = None  # what each remaining forecast of the warm-up sees, the last first
-        self._latest: tuple[ServerTime, Forecast | Exception] | None = None
+        self._plan: _WarmUp | None = None
+        self._latest: _Outcome | None = None
         journal.before_commit(self._save)
 
     @property
     def warm_up_left(self) -> int:
-        return len(self._plan or ())
+        return len(self._plan.origins) if self._plan else 0
 
     def warm_up(self, bars: Bars, until: float) -> bool:
         """Teach the calibrator from history until `time.perf_counter` passes `until`. Return whether it is done."""
@@ -51,28 +85,39 @@ class Forecasting:
         self._stored = stored = self._stored or Stored(
             new_calibrator(self.model, self._timeframe, self._options, bars.last_time).memory
         )
-        if self._plan is None:
-            warm_up, horizon = self.model.warm_up(self._timeframe, self._options), len(stored.memory.log_levels)
-            origins = warm_up_origins(len(bars), warm_up, horizon, self.chosen.warm_up_forecasts)
-            self._plan = [bars[:origin] for origin in reversed(origins)]
-        while self._plan and time.perf_counter() < until:
-            known = self._plan.pop()
-            if not stored.memory.forecasts or known.last_time > stored.memory.last_origin:
-                self._calibrated(known)
-        stored.is_warm, self._is_unsaved = not self._plan, True
+        self._plan = plan = self._plan or _WarmUp(bars, self._origins_to_learn_from(bars, stored.memory))
+        size, self._is_unsaved = self.model.batch_size, True
+        while plan.origins and time.perf_counter() < until:
+            batch, plan.origins = plan.origins[:size], plan.origins[size:]
+            learn_from_history(Calibrator(stored.memory), self.model, plan.bars, batch, self._options)
+        stored.is_warm = not plan.origins
         return stored.is_warm
 
+    @staticmethod
+    def run_models(due: Iterable[tuple["Forecasting", Bars]]) -> None:
+        """Make the forecasts that follow each market's bars, in one batch where the markets have the same to ask.
+
+        A model runs once for each bar, however often the signal has to be tried.
+        """
+        batches: dict[tuple[Forecaster, ForecastOptions, Window], dict[Forecasting, Bars]] = {}
+        for one, bars in due:
+            if one._recorded is None and (one._latest is None or one._latest.bar_time != bars.last_time):
+                window = one.model.window(one._timeframe, one._options)
+                batches.setdefault((one.model, one._options, window), {})[one] = bars
+        for (model, options, _), batch in batches.items():
+            outcomes = forecast_markets(model, list(batch.values()), options)
+            for (one, bars), own in zip(batch.items(), outcomes, strict=True):
+                made = one._calibrated(bars, own)
+                one._latest = _Outcome(bars.last_time, made, getattr(made, "__traceback__", None))
+
     def forecast(self, bars: Bars) -> Forecast:
-        """Run the model once for each bar, however often the signal has to be tried."""
-        if self._latest is None or self._latest[0] != bars.last_time:
-            try:
-                self._latest = bars.last_time, self._calibrated(bars)
-            except Exception as error:
-                self._latest = bars.last_time, error
-                raise
-        if isinstance(outcome := self._latest[1], Exception):
-            raise outcome.with_traceback(None)
-        return outcome
+        """Return what `run_models` made of `bars`, or raise what went wrong."""
+        if self._recorded:
+            return self._recorded.after(bars)
+        assert self._latest and self._latest.bar_time == bars.last_time
+        if isinstance(made := self._latest.made, Exception):
+            raise made.with_traceback(self._latest.traceback)
+        return made
 
     def retrained(self, model: Forecaster) -> None:
         """Use other weights. What the old ones earned on direction is not theirs."""
@@ -83,12 +128,19 @@ class Forecasting:
             )
             self._is_unsaved = True
 
-    def _calibrated(self, bars: Bars) -> Forecast:
-        own = self.model.forecast_with(bars, self._options.seeded_by(bars.last_time, bars.close[-1]))
-        if self._stored is None:
+    def _origins_to_learn_from(self, bars: Bars, memory: Memory) -> list[int]:
+        warm_up, horizon = self.model.warm_up(self._timeframe, self._options), len(memory.log_levels)
+        origins = warm_up_origins(len(bars), warm_up, horizon, self.chosen.warm_up_forecasts)
+        return [origin for origin in origins if not memory.forecasts or bars.seconds[origin - 1] > memory.last_origin]
+
+    def _calibrated(self, bars: Bars, own: Forecast | Exception) -> Forecast | Exception:
+        if self._stored is None or isinstance(own, Exception):
             return own
         self._is_unsaved = True
-        return Calibrator(self._stored.memory).calibrate(bars, own)
+        try:
+            return Calibrator(self._stored.memory).calibrate(bars, own)
+        except Exception as error:
+            return error
 
     def _save(self) -> None:
         if self._store and self._stored and self._is_unsaved:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from bridge.forecasting import Forecasting, bars_read
+from bridge.forecasting import Forecasting, Recorded, bars_read
 from bridge.journal import Journal
 from bridge.terminal.protocol import Terminal, has_ended
 from config.markets import MarketSettings
@@ -28,13 +28,20 @@ def history_depth(chosen: MarketSettings, settings: Settings, model: Forecaster)
 
 
 class Market:
-    def __init__(self, chosen: MarketSettings, settings: Settings, model: Forecaster, journal: Journal) -> None:
+    def __init__(
+        self,
+        chosen: MarketSettings,
+        settings: Settings,
+        model: Forecaster,
+        journal: Journal,
+        recorded: Recorded | None = None,
+    ) -> None:
         self.chosen, self.symbol, self.timeframe = chosen, chosen.symbol, chosen.timeframe
         self.strategy = chosen.strategy or settings.strategy
         self.limits = settings.limits_for(self.symbol)
         is_crypto = classify(self.symbol).asset_class is AssetClass.CRYPTO
         self._friday_cutoff = None if is_crypto else self.limits.flat_before_weekend
-        self.forecasting = Forecasting(chosen, chosen.model or settings.model, model, journal)
+        self.forecasting = Forecasting(chosen, chosen.model or settings.model, model, journal, recorded)
         self._journal = journal
         self.warm_up, self._depth = history_depth(chosen, settings, model)
         self.signal = journal.last_signal(self.symbol, self.timeframe)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from bridge.engine import Desk, Engine
 from bridge.execution.executor import OrderExecutor
 from bridge.execution.paper import PaperBroker
+from bridge.forecasting import Recorded
 from bridge.guard import Guard
 from bridge.home import Home
 from bridge.journal import Journal
@@ -37,6 +38,7 @@ class Track:
     recording: Recording
     model: Forecaster
     first: int = 0  # the index of the first bar that is played. Those before it are history.
+    recorded: Recorded | None = None  # its forecasts, if they were made beforehand
 
     @property
     def bars(self) -> Bars:
@@ -72,7 +74,7 @@ class Replay:
         executor = OrderExecutor(self.broker, terminal, journal, guard.no_entry)
         self._desk, self._journal = Desk(Mode.PAPER, self.broker, executor, guard, files), journal
         self._spans = {
-            Market(track.chosen, settings, track.model, journal): (
+            Market(track.chosen, settings, track.model, journal, track.recorded): (
                 track.closing_moment(track.first),
                 track.closing_moment(len(track.bars) - 1),
             )

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-
-import numpy as np
+from functools import reduce
+from operator import add
 
 from core.arrays import Times
 from core.bars import Bars
+from core.batching import predict_together
 from core.errors import BarcastError
 from core.forecast import Forecast
 from core.forecaster import Forecaster
@@ -22,6 +23,7 @@ class Blend(Forecaster):
             raise BarcastError(f"A blend takes 2 to {MOST_MEMBERS} models, none of them a blend.")
         self.name, self.members = name, tuple(members)
         self.wants_all_cores = any(member.wants_all_cores for member in members)
+        self.batch_size = max(member.batch_size for member in members)
         self.fewest_bars = max(member.fewest_bars for member in members)
         self.trained_until = max(filter(None, (member.trained_until for member in members)), default=None)
 
@@ -43,8 +45,19 @@ class Blend(Forecaster):
         return max(member.warm_up(timeframe, shared) for member in self.members)
 
     def predict(self, bars: Bars, times: Times, options: ForecastOptions) -> Forecast:
-        shared = replace(options, horizon=len(times))
-        parts = tuple(member.forecast_with(bars, shared, times) for member in self.members)
-        mean = np.mean([part.mean[:, [part.columns.index("close")]] for part in parts], axis=0)
-        quantiles = np.mean([part.quantiles for part in parts], axis=0)
-        return Forecast(self.name, len(bars), float(bars.close[-1]), times, ("close",), mean, quantiles, members=parts)
+        return self.predict_many([bars], [times], [options])[0]
+
+    def predict_many(
+        self, windows: Sequence[Bars], times: Sequence[Times], options: Sequence[ForecastOptions]
+    ) -> list[Forecast]:
+        shared = [replace(one, horizon=len(times[0])) for one in options]
+        by_member = [predict_together(member, windows, times, shared) for member in self.members]
+        return [blended(self.name, len(bars), parts) for bars, *parts in zip(windows, *by_member, strict=True)]
+
+
+def blended(name: str, lookback: int, parts: Sequence[Forecast]) -> Forecast:
+    """Return the plain average of the members' forecasts of the same bars."""
+    first = parts[0]
+    mean = reduce(add, (part.mean[:, part.columns.index("close"), None] for part in parts)) / len(parts)
+    quantiles = reduce(add, (part.quantiles for part in parts)) / len(parts)
+    return Forecast(name, lookback, first.last_close, first.times, ("close",), mean, quantiles, members=tuple(parts))

@@ -59,5 +59,19 @@ class Scripted(Forecaster):
         return normal_forecast(bars.close[-1], self.edge(bars), self.deviation * bars.close[-1], times)
 
 
+class Batched(Scripted):
+    """It asks for batches, and keeps the symbols of each."""
+
+    batch_size = 4
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.batches = []
+
+    def predict_many(self, windows, times, options):
+        self.batches.append([bars.symbol for bars in windows])
+        return super().predict_many(windows, times, options)
+
+
 def momentum(bars):
     return float(np.log(bars.close[-1] / bars.close[-6]) / 0.003)

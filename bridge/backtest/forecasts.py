@@ -10,10 +10,11 @@ from bridge.market import history_depth
 from bridge.replay import Track
 from config.cron import Cron
 from core.bars import Bars
+from core.calibration import new_calibrator
 from core.calibration.warming import warm_up_origins
 from core.errors import BarcastError
 from core.evaluation.cache import ForecastCache
-from core.evaluation.recorded import recorded
+from core.evaluation.recorded import CalibratedRecord, Record
 from core.evaluation.walk import walk, walks_of
 from core.servertime import format_time
 
@@ -21,7 +22,7 @@ OnProgress: TypeAlias = Callable[[str, int, int], None]  # what is counted, how 
 
 
 def with_forecasts(plans: Sequence[Plan], cluster: str | None, on_progress: OnProgress) -> list[Plan]:
-    """Return the plans with models that answer from memory. They may differ in their strategy and risk alone."""
+    """Return the plans with their models' own forecasts recorded. They may differ in their strategy and risk alone."""
     tracks, settings = plans[0].tracks, plans[0].settings
     by_track = [
         walks_of(
@@ -42,10 +43,34 @@ def with_forecasts(plans: Sequence[Plan], cluster: str | None, on_progress: OnPr
     count(0)
     results = iter(walk(walks, ForecastCache(), cluster, count))
     ready = tuple(
-        replace(track, model=recorded(track.model, of_track, list(islice(results, len(of_track)))))
+        replace(track, recorded=Record(track.model, of_track, list(islice(results, len(of_track)))))
         for track, of_track in zip(tracks, by_track, strict=True)
     )
     return [replace(plan, tracks=ready) for plan in plans]
+
+
+def calibrated(plan: Plan, on_progress: OnProgress) -> Plan:
+    """Return a plan from `with_forecasts` with its records corrected, as its markets' calibrators would bar by bar.
+
+    That depends on the bars and the forecasts alone, so the trials of a sweep and later runs find it in the cache.
+    """
+    return replace(plan, tracks=tuple(_calibrated(plan, track, on_progress) for track in plan.tracks))
+
+
+def _calibrated(plan: Plan, track: Track, on_progress: OnProgress) -> Track:
+    bars, modelled, ends = track.bars, track.chosen.model or plan.settings.model, origins(plan, track)
+    if not (modelled.calibrate and ends and isinstance(track.recorded, Record)):
+        return track
+    known, depth = plan.first_signal(track) + 1, history_depth(track.chosen, plan.settings, track.model)[1]
+    # A market reads its last `depth` bars, and warms up within those that it first read.
+    spans = [(max(0, max(end, known) - depth), end) for end in ends]
+    calibrator = new_calibrator(track.model, bars.timeframe, modelled.options, int(bars.seconds[known - 1]))
+
+    def count(done: int) -> None:
+        on_progress(f"Calibrating {bars.symbol}", done, len(spans))
+
+    cache = ForecastCache().for_calibration()
+    return replace(track, recorded=CalibratedRecord(track.recorded, calibrator, bars, spans, cache, count))
 
 
 def origins(plan: Plan, track: Track) -> list[int]:

@@ -4,7 +4,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from bridge.backtest.forecasts import OnProgress
+from bridge.backtest.forecasts import OnProgress, calibrated
 from bridge.backtest.plan import Plan
 from bridge.journal import Journal
 from bridge.protocol.signals import SignalFiles
@@ -48,7 +48,7 @@ class _NoFiles(SignalFiles):
 def play(plan: Plan, journal: BacktestJournal, on_progress: OnProgress = lambda *_: None) -> Account:
     """Play what the journal has not seen of the plan, and return the account at the end."""
     progress = journal.keep("replay", Progress(inputs_of(plan)))
-    replay = Replay(plan.tracks, plan.settings, journal, _NoFiles(Path(), IDENTITY))
+    replay = Replay(calibrated(plan, on_progress).tracks, plan.settings, journal, _NoFiles(Path(), IDENTITY))
     played = [track.bars.seconds[track.first :] for track in plan.tracks]
 
     def save() -> float:

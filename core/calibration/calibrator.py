@@ -72,10 +72,7 @@ class Calibrator:
         last = own.last_close
         parts = np.stack([part.quantiles for part in own.members or (own,)], axis=1)
         quantiles = last * np.exp(self.correct(bars, np.log(np.maximum(parts / last, 1e-9))))
-        median = quantiles[:, BANDS, None]
-        return Forecast(
-            own.model, own.lookback, last, own.times, ("close",), median, quantiles, own=own, evidence=self.evidence
-        )
+        return corrected(own, quantiles, self.evidence)
 
     def correct(self, bars: Bars, returns: Floats) -> Floats:
         """`calibrate` on the models' quantiles of the log return. [H, K, Q] -> [H, Q]."""
@@ -168,6 +165,14 @@ class Calibrator:
         memory.mix.learn(steps, news, spreads, published, outcomes)
         bounded = np.minimum(np.maximum(outcomes, -_MOST_DEVIATIONS), _MOST_DEVIATIONS)
         memory.drift.learn(steps, news * (bars.seconds[origins] >= memory.earns_after), expected, bounded)
+
+
+def corrected(own: Forecast, quantiles: Floats, evidence: Evidence) -> Forecast:
+    """Return the forecast that is published in the place of a model's `own`. quantiles: [H, Q] of the close."""
+    median = quantiles[:, BANDS, None]
+    return Forecast(
+        own.model, own.lookback, own.last_close, own.times, ("close",), median, quantiles, own=own, evidence=evidence
+    )
 
 
 def _deviation(spreads: Floats) -> Floats:

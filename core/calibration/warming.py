@@ -1,6 +1,9 @@
 """Teaching a new calibrator from history."""
 
+from collections.abc import Sequence
+
 from core.bars import Bars
+from core.batching import forecast_origins
 from core.calibration.calibrator import Calibrator, Memory
 from core.forecast import Forecast
 from core.forecaster import Forecaster
@@ -30,13 +33,17 @@ def warm_up_origins(known: int, model_warm_up: int, horizon: int, count: int) ->
     return range(known - spacing, model_warm_up - 1, -spacing)[:count][::-1]
 
 
+def learn_from_history(
+    calibrator: Calibrator, model: Forecaster, bars: Bars, origins: Sequence[int], options: ForecastOptions
+) -> None:
+    for origin, own in zip(origins, forecast_origins(model, bars, origins, options), strict=True):
+        calibrator.calibrate(bars[:origin], own)
+
+
 def calibrated_forecast(model: Forecaster, bars: Bars, options: ForecastOptions) -> Forecast:
     """Warm up on `bars`, and return the forecast that the engine would publish if it started after them."""
     calibrator = new_calibrator(model, bars.timeframe, options, bars.last_time)
     horizon, warm_up = model.window(bars.timeframe, options).horizon, model.warm_up(bars.timeframe, options)
-    for origin in (*warm_up_origins(len(bars), warm_up, horizon, WARM_UP_FORECASTS), len(bars)):
-        known = bars[:origin]
-        forecast = calibrator.calibrate(
-            known, model.forecast_with(known, options.seeded_by(known.last_time, known.close[-1]))
-        )
-    return forecast
+    origins = warm_up_origins(len(bars), warm_up, horizon, WARM_UP_FORECASTS)
+    learn_from_history(calibrator, model, bars, origins, options)
+    return calibrator.calibrate(bars, model.forecast_with(bars, options.seeded_by(bars.last_time, bars.close[-1])))

@@ -28,8 +28,13 @@ def code_digest(*packages: str) -> str:
 class ForecastCache:
     """Losing any of it costs only time, so an unreadable or unwritable entry is simply made again."""
 
-    def __init__(self, folder: Path | None = None) -> None:
+    def __init__(self, folder: Path | None = None, most_bytes: int = MOST_BYTES) -> None:
+        self._most_bytes = most_bytes
         self.folder = folder or Path(os.environ.get(FOLDER_VARIABLE) or Path.home() / ".cache/barcast")
+
+    def for_calibration(self) -> "ForecastCache":
+        """Calibrated forecasts are quick to make again, so they have room of their own and push out no model's."""
+        return ForecastCache(self.folder / "calibrated", self._most_bytes // 2)
 
     def get(self, key: bytes) -> Arrays | None:
         path = self._path(key)
@@ -48,7 +53,7 @@ class ForecastCache:
             draft.replace(path)
 
     def trim(self) -> None:
-        """Drop the entries that were used longest ago, down to `MOST_BYTES`."""
+        """Drop the entries that were used longest ago, down to `most_bytes`."""
         with suppress(OSError):
             entries = sorted(
                 ((path.stat(), path) for path in self.folder.glob("*.forecasts")), key=lambda entry: -entry[0].st_mtime
@@ -56,7 +61,7 @@ class ForecastCache:
             total = 0
             for status, path in entries:
                 total += status.st_size
-                if total > MOST_BYTES:
+                if total > self._most_bytes:
                     path.unlink()
 
     def _path(self, key: bytes) -> Path:

@@ -1,61 +1,122 @@
-"""A model whose forecasts over some bars were made beforehand, on every core."""
+"""A market's forecasts over history, made beforehand. N: origins, H: horizon, K: members, Q: levels."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from core.arrays import Times
+import numpy as np
+
+from core.arrays import Flags, Floats, Ints
 from core.bars import Bars
-from core.blend import Blend
+from core.blend import blended
+from core.calibration.calibrator import Calibrator, corrected
+from core.evaluation.cache import ForecastCache
 from core.evaluation.walk import Walk, Walked
-from core.forecast import Forecast
+from core.forecast import LEVELS, Evidence, Forecast
 from core.forecaster import Forecaster
-from core.options import ForecastOptions, Window
-from core.timeframes import Timeframe
+
+_FORECASTS_BETWEEN_REPORTS = 500
 
 
-class _Recorded(Forecaster):
-    """It must be asked about the walk's own bars, with the walk's options. At any other origin it runs the model."""
+class Record:
+    """What `model` made of its `walks_of`. It must be asked about their own bars, at one of their origins."""
 
-    def __init__(self, walk: Walk, walked: Walked) -> None:
-        model = self._model = walk.model
-        self.name, self.trained_until, self.fewest_bars = model.name, model.trained_until, model.fewest_bars
-        self._walked, self._lookback = walked, model.window(walk.bars.timeframe, walk.options).lookback
-        self._rows = {int(walk.bars.seconds[origin - 1]): row for row, origin in enumerate(walk.origins)}
+    def __init__(self, model: Forecaster, walks: Sequence[Walk], results: Sequence[Walked]) -> None:
+        bars, origins = walks[0].bars, np.array(walks[0].origins, np.int64)
+        self._blend_name = model.name if model.members else None
+        self._rows = {time: row for row, time in enumerate(bars.seconds[origins - 1].tolist())}
+        self._times = results[0].seconds.view("datetime64[s]")
+        self._parts = [
+            (walk.model.name, walk.model.window(bars.timeframe, walk.options).lookback, walked)
+            for walk, walked in zip(walks, results, strict=True)
+        ]
 
     @property
-    def fingerprint(self) -> str:
-        return self._model.fingerprint
+    def digest(self) -> str:
+        """Text that differs whenever a forecast's prices do."""
+        digest = hashlib.sha256(repr(list(self._rows)).encode())
+        for _, _, walked in self._parts:
+            digest.update(walked.mean.data)
+            digest.update(walked.quantiles.data)
+        return digest.hexdigest()
 
-    def window(self, timeframe: Timeframe, options: ForecastOptions) -> Window:
-        return self._model.window(timeframe, options)
-
-    def warm_up(self, timeframe: Timeframe, options: ForecastOptions) -> int:
-        return self._model.warm_up(timeframe, options)
-
-    def predict(self, bars: Bars, times: Times, options: ForecastOptions) -> Forecast:
-        return self._model.predict(bars, times, options)
-
-    def times_after(self, bars: Bars) -> Times | None:
-        row = self._rows.get(bars.last_time)
-        return None if row is None else self._walked.seconds[row].astype("datetime64[s]")
-
-    def forecast_with(self, bars: Bars, options: ForecastOptions, times: Times | None = None) -> Forecast:
-        if (row := self._rows.get(bars.last_time)) is None:
-            return super().forecast_with(bars, options, times)
-        walked, read = self._walked, min(len(bars), self._lookback)
-        times, mean = walked.seconds[row].astype("datetime64[s]"), walked.mean[row, :, None]
-        return Forecast(self.name, read, float(bars.close[-1]), times, ("close",), mean, walked.quantiles[row])
+    def after(self, bars: Bars) -> Forecast:
+        row, known, close = self._rows[bars.last_time], len(bars), bars.close.item(-1)
+        times = self._times[row]
+        parts = [
+            Forecast(name, min(known, lookback), close, times, ("close",), one.mean[row, :, None], one.quantiles[row])
+            for name, lookback, one in self._parts
+        ]
+        if self._blend_name is None:
+            return parts[0]
+        return blended(self._blend_name, max(part.lookback for part in parts), parts)
 
 
-class _RecordedBlend(Blend):
-    def forecast_with(self, bars: Bars, options: ForecastOptions, times: Times | None = None) -> Forecast:
-        """Take the coming times from the record, since learning the trading hours costs more than the blending."""
-        first = self.members[0]
-        if times is None and isinstance(first, _Recorded):
-            times = first.times_after(bars)
-        return super().forecast_with(bars, options, times)
+class _Corrections(NamedTuple):
+    """What a calibrator published: the quantiles, and the fields of its `Evidence`."""
+
+    is_made: Flags  # [N]. A forecast that is not finite gets none.
+    quantiles: Floats  # [N, H, Q]
+    outcomes: Ints  # [N]
+    coverage_80: Floats  # [N]
+    spread_weights: Floats  # [N, K]
+    direction_t: Floats  # [N]
 
 
-def recorded(model: Forecaster, walks: Sequence[Walk], results: Sequence[Walked]) -> Forecaster:
-    """Return `model`, answering from the results of its `walks_of`."""
-    members = [_Recorded(walk, walked) for walk, walked in zip(walks, results, strict=True)]
-    return _RecordedBlend(members, model.name) if model.members else members[0]
+class CalibratedRecord:
+    """A record's forecasts as an untaught calibrator corrects them, given each of `spans` of the bars in turn."""
+
+    def __init__(
+        self,
+        record: Record,
+        calibrator: Calibrator,
+        bars: Bars,
+        spans: Sequence[tuple[int, int]],
+        cache: ForecastCache,
+        on_forecasts: Callable[[int], None],
+    ) -> None:
+        self._record = record
+        self._rows = {bars.seconds.item(end - 1): row for row, (_, end) in enumerate(spans)}
+        key = f"{record.digest} {bars.digest} {calibrator.memory.earns_after} {spans}".encode()
+        if arrays := cache.get(key):
+            self._made = _Corrections(**arrays)
+        else:
+            self._made = _calibrate(record, calibrator, bars, spans, on_forecasts)
+            cache.put(key, self._made._asdict())
+            cache.trim()
+
+    def after(self, bars: Bars) -> Forecast:
+        own, row, made = self._record.after(bars), self._rows[bars.last_time], self._made
+        if not made.is_made[row]:
+            return own
+        weights = tuple(made.spread_weights[row].tolist())
+        evidence = Evidence(made.outcomes.item(row), made.coverage_80.item(row), weights, made.direction_t.item(row))
+        return corrected(own, made.quantiles[row], evidence)
+
+
+def _calibrate(
+    record: Record,
+    calibrator: Calibrator,
+    bars: Bars,
+    spans: Sequence[tuple[int, int]],
+    on_forecasts: Callable[[int], None],
+) -> _Corrections:
+    count, (horizon, members) = len(spans), calibrator.memory.log_levels.shape
+    made = _Corrections(
+        is_made=np.zeros(count, bool),
+        quantiles=np.zeros((count, horizon, len(LEVELS))),
+        outcomes=np.zeros(count, np.int64),
+        coverage_80=np.zeros(count),
+        spread_weights=np.zeros((count, members)),
+        direction_t=np.zeros(count),
+    )
+    for row, (start, end) in enumerate(spans):
+        known = bars[start:end]
+        forecast = calibrator.calibrate(known, record.after(known))
+        if forecast.evidence:
+            made.is_made[row], made.quantiles[row] = True, forecast.quantiles
+            for name, value in vars(forecast.evidence).items():
+                getattr(made, name)[row] = value
+        if (done := row + 1) % _FORECASTS_BETWEEN_REPORTS == 0 or done == count:
+            on_forecasts(done)
+    return made

@@ -12,12 +12,13 @@ import numpy as np
 
 from core.arrays import Floats, Ints
 from core.bars import Bars
+from core.batching import forecast_origins
 from core.errors import BarcastError
 from core.evaluation.cache import Arrays, ForecastCache
 from core.evaluation.workers import run_tasks
 from core.forecast import LEVELS
 from core.forecaster import Forecaster
-from core.hours import TradingHours, bars_to_learn_from
+from core.hours import bars_to_learn_from
 from core.models import load_model
 from core.options import ForecastOptions
 
@@ -129,17 +130,7 @@ def _loaded(source: tuple[str, str | None], fingerprint: str) -> Forecaster:
 
 def _forecast(chunk: _Chunk) -> Arrays:
     model = chunk.model if isinstance(chunk.model, Forecaster) else _loaded(chunk.model, chunk.fingerprint)
-    lookback, horizon = model.window(chunk.bars.timeframe, chunk.options)
-    forecasts, size = [], model.batch_size
-    for first in range(0, len(chunk.origins), size):
-        origins = chunk.origins[first : first + size]
-        # A batch always has the same shape, so that later bars change no earlier digit.
-        known = [chunk.bars[:origin] for origin in (*origins, *origins[-1:] * (size - len(origins)))]
-        forecasts += model.predict_many(
-            [bars[-lookback:] for bars in known],
-            [TradingHours.learn(bars).times_after(bars.last_time, horizon) for bars in known],
-            [chunk.options.seeded_by(bars.last_time, bars.close[-1]) for bars in known],
-        )[: len(origins)]
+    forecasts = list(forecast_origins(model, chunk.bars, chunk.origins, chunk.options))
     return {
         "seconds": np.array([forecast.times.astype(np.int64) for forecast in forecasts]),
         "mean": np.array([forecast.mean[:, forecast.columns.index("close")] for forecast in forecasts]),
