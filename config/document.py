@@ -87,7 +87,8 @@ class Document:
             key = spellings.setdefault(key.casefold(), key)
             here, line = (*location, key), key_node.start_mark.line + 1
             if key in mapping:
-                raise BarcastError(f"{self.path}, line {line}: {key} is already set on line {self.lines[here]}.")
+                shown = key.partition(":")[0]
+                raise BarcastError(f"{self.path}, line {line}: {shown} is already set on line {self.lines[here]}.")
             self.lines[here] = line
             value = self._convert(value_node, here)
             if key == "<<" and isinstance(value, dict):

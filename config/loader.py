@@ -40,7 +40,7 @@ def validate(values: object, document: Document) -> Settings:
         return Settings.model_validate(values, context=document.path.parent)
     except ValidationError as error:
         causes = [found for found in error.errors() if found["type"] != "default_factory_not_called"]
-        problems = [document.describe(found["loc"], _explain(found)) for found in causes[:_PROBLEMS_SHOWN]]
+        problems = [document.describe(_place(found), _explain(found)) for found in causes[:_PROBLEMS_SHOWN]]
         raise BarcastError("\n".join(problems)) from None
 
 
@@ -75,7 +75,20 @@ def _overlay(base: object, over: object) -> object:
     )
 
 
+def _place(error: ErrorDetails) -> Location:
+    """Between braces a comma cuts a URL in two, and its second half becomes a key with no value."""
+    location = error["loc"]
+    is_url_part = location[:1] == ("alerts",) and error["type"] == "extra_forbidden" and error["input"] is None
+    return location[:-1] if is_url_part else location
+
+
 def _explain(error: ErrorDetails) -> str:
+    if isinstance(error["input"], str) and "://" in error["input"] and error["loc"][:2] != ("alerts", "heartbeat_url"):
+        # It is not repeated, since it may hold a token.
+        if error["loc"][:1] != ("alerts",):
+            return "a URL does not belong here. Those of alerts go under `alerts`, in `urls` or `heartbeat_url`."
+        if error["type"] != "extra_forbidden":
+            return "a URL goes in `urls` or `heartbeat_url`, indented under `alerts`, with a space after the colon."
     if error["type"] == "extra_forbidden":
         if str(error["loc"][-1]).startswith("password"):
             return f"a password does not belong in a file. Put it in the environment variable {PASSWORD_VARIABLE}."

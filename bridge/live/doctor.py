@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 
+from bridge.alerts.destinations import take_destinations
+from bridge.alerts.trial import try_out
 from bridge.execution.mt5.broker import forbidden, missing_permission
 from bridge.expert import EXPERT_VERSION
 from bridge.journal import Journal
@@ -42,7 +44,7 @@ class Check:
     detail: str
 
 
-def examine(path: Path) -> Iterator[Check]:
+def examine(path: Path, *, test_alerts: bool = False) -> Iterator[Check]:
     """Yield each check as it ends. One that fails hides only those that need it."""
     try:
         setup = Setup.read(path)
@@ -51,6 +53,7 @@ def examine(path: Path) -> Iterator[Check]:
         return
     yield Check("settings", True, f"{', '.join(map(str, setup.settings.markets))}, in {setup.settings.mode} mode")
     yield _check("home", partial(_home, setup))
+    yield from _alerts(setup, test_alerts)
 
     models: list[Forecaster] = []
     try:
@@ -87,6 +90,21 @@ def _check(name: str, test: Callable[[], str]) -> Check:
         return Check(name, True, test())
     except BarcastError as error:
         return Check(name, False, str(error))
+
+
+def _alerts(setup: Setup, test: bool) -> Iterator[Check]:
+    try:
+        destinations = take_destinations(setup)
+    except BarcastError as error:
+        yield Check("alerts", False, str(error))
+        return
+    if not destinations:
+        yield Check("alerts", not test, "none are set. To get them, list a service under alerts.urls.")
+        return
+    yield Check("alerts", True, str(destinations) + ("" if test else ". To send a test, add --test-alerts."))
+    if test:
+        for name, failure in try_out(destinations, setup.settings):
+            yield Check(f"test of {name}", not failure, failure or "sent")
 
 
 def _writable(folder: Path) -> str:

@@ -1,0 +1,213 @@
+"""Reads what the loop leaves in its home, and decides what to tell. The loop never calls it, or waits for it."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from bridge.alerts.courier import Courier, Outbox
+from bridge.alerts.episodes import EVERYTHING, Episodes
+from bridge.alerts.memory import Memory
+from bridge.alerts.news import Bookmark, bookmark_at_end, read_news
+from bridge.alerts.notices import Kind, Notice
+from bridge.alerts.service import Service
+from bridge.alerts.staleness import Staleness
+from bridge.alerts.summary import LastSummary, summarise_day
+from bridge.control import Control
+from bridge.home import Home
+from bridge.journal import Journal, JournalError
+from bridge.live.health import Health
+from bridge.protocol.envelope import replace_file
+from bridge.terminal.clock import Stopwatch
+from config.schema import Settings
+from core.servertime import DAY, ServerTime
+
+STUCK_SECONDS = 180  # longer than a slow terminal start
+
+_LONGEST_GLANCE_SECONDS = 30  # time in which the PC slept is not time in which the loop was stuck
+_CLOCK_SLACK_SECONDS = 3
+_TOPICS = {
+    Kind.FILL: "fills",
+    Kind.REJECTION: "rejections",
+    Kind.TROUBLE: "troubles",
+    Kind.RECOVERY: "troubles",
+    Kind.START: "starts",
+    Kind.STOP: "starts",
+}
+
+
+class Lookout:
+    """Make it before the loop starts: what the loop then finds, such as a stop hit overnight, is news."""
+
+    def __init__(
+        self, settings: Settings, home: Home, file: Path, services: Sequence[Service], stopwatch: Stopwatch
+    ) -> None:
+        self._settings, self._home, self._file, self._stopwatch = settings, home, file, stopwatch
+        self._memory = memory = Memory.read(file)
+        memory.outboxes = {service.name: memory.outboxes.get(service.name, Outbox()) for service in services}
+        self._couriers = [Courier(one, memory.outboxes[one.name], settings, stopwatch) for one in services]
+        self._episodes = Episodes(memory.troubles, settings.alerts.grace_seconds, stopwatch.utc())
+        self._staleness = Staleness(settings.markets)
+        self._health = Health.read(home.health) or Health()
+        self._has_reported = self._has_worked = False  # the loop, in this run
+        self._looked, self._silent_seconds, self._saved = stopwatch.elapsed(), 0.0, b""
+        self._journal_problem, self._stale = "", dict[str, str]()
+        self._was_killed, memory.is_running = memory.is_running, True
+        if memory.bookmark is None:
+            with self._reading() as journal:
+                memory.bookmark = bookmark_at_end(journal) if journal else None if home.journal.exists() else Bookmark()
+        self._save()
+
+    def look(self) -> None:
+        for courier in self._couriers:
+            courier.collect()
+        self._post(self._notices())
+        for courier in self._couriers:
+            courier.dispatch()
+
+    def settle(self, seconds: float) -> None:
+        """Wait for the messages that are under way, for `seconds` in all."""
+        deadline = time.monotonic() + seconds
+        for courier in self._couriers:
+            courier.collect(deadline - time.monotonic())
+        self._save()
+
+    def close(self, failure: str, seconds: float) -> None:
+        """Tell why the run ends. What is not sent within `seconds` is kept for the next run."""
+        deadline, self._memory.is_running = time.monotonic() + seconds, False
+        notices = self._notices()
+        held = len(self._health.account.positions) if self._health.account else 0
+        left = f" Open positions, which keep their stops: {held}." if held else ""
+        ending = f"Barcast has stopped on an error.{left} {failure}" if failure else f"Barcast was stopped.{left}"
+        self._post([*notices, Notice.of(Kind.CRASH if failure else Kind.STOP, self._now(), ending)])
+        busy = self._couriers
+        while (busy := [courier for courier in busy if courier.hurry()]) and time.monotonic() < deadline:
+            time.sleep(0.02)
+        self._save()
+
+    def _notices(self) -> list[Notice]:
+        now = self._stopwatch.elapsed()
+        seconds, self._looked = min(now - self._looked, _LONGEST_GLANCE_SECONDS), now
+        self._silent_seconds += seconds
+        self._read_health()
+        notices = list(self._greeting())
+        # A loop that has not reported may be creating the journal, and must not find it locked.
+        if self._has_reported:
+            notices += self._news()
+        if (troubles := self._troubles()) is not None:
+            notices += self._episodes.follow(troubles, seconds, self._stopwatch.utc(), self._now())
+            notices += self._summary(troubles)
+        return notices
+
+    def _read_health(self) -> None:
+        health = Health.read(self._home.health)
+        if health is None or health.written_utc == self._health.written_utc:
+            return
+        self._health, self._has_reported, self._silent_seconds = health, True, 0.0
+        if not health.problem and health.server_time is not None:
+            ahead, known = health.server_time - health.written_utc, self._memory.clock_ahead_seconds
+            if known is None or abs(ahead - known) > _CLOCK_SLACK_SECONDS:
+                self._memory.clock_ahead_seconds = ahead
+
+    def _now(self) -> ServerTime | None:
+        """The broker's time, which must run on while the terminal is lost."""
+        ahead = self._memory.clock_ahead_seconds
+        return None if ahead is None else round(self._stopwatch.utc() + ahead)
+
+    def _greeting(self) -> Iterator[Notice]:
+        if self._has_worked or not self._has_reported or self._health.problem:
+            return
+        self._has_worked, settings = True, self._settings
+        markets = (
+            ", ".join(map(str, settings.markets)) if len(settings.markets) <= 5 else f"{len(settings.markets)} markets"
+        )
+        lines = [f"Started in {settings.mode} mode on {self._health.terminal}: {markets}."]
+        if self._was_killed:
+            lines.append("The last run ended without warning, as in a power cut.")
+        yield Notice.of(Kind.START, self._now(), *lines, *self._halt())
+
+    def _halt(self) -> list[str]:
+        why = self._health.latch or Control.read(self._home.control).reason
+        return [f"Trading is halted: {why}."] if why else []
+
+    @contextmanager
+    def _reading(self) -> Iterator[Journal | None]:
+        """Yield the journal as of one moment, or None. It is not held open, so that a copy can be restored."""
+        journal = None
+        try:
+            if self._home.journal.exists():
+                journal = Journal(self._home.journal, read_only=True)
+                journal.query("BEGIN")
+            self._journal_problem = ""
+        except JournalError as error:
+            self._journal_problem = str(error)
+        try:
+            yield journal
+        except JournalError as error:
+            self._journal_problem = str(error)
+        finally:
+            if journal:
+                journal.close()
+
+    def _news(self) -> list[Notice]:
+        memory, health, news = self._memory, self._health, list[Notice]()
+        with self._reading() as journal:
+            if journal:
+                if not health.problem and health.server_time is not None:
+                    self._stale = self._staleness.troubles(journal, health.server_time)
+                since = memory.bookmark or bookmark_at_end(journal)
+                news, memory.bookmark = read_news(journal, since, health.currency)
+        fresh = []
+        for notice in news:
+            # The loop notes the user's halt anew each time that it starts.
+            if notice.kind is not Kind.HALT or notice.text != memory.users_halt:
+                fresh.append(notice)
+            if notice.kind in (Kind.HALT, Kind.RESUME):
+                memory.users_halt = notice.text
+        if memory.users_halt and not Control.read(self._home.control).halted:
+            memory.users_halt = ""
+        return fresh
+
+    def _troubles(self) -> dict[str, str] | None:
+        """Return what is wrong now, or None while the loop is starting."""
+        if self._silent_seconds > STUCK_SECONDS:
+            return {EVERYTHING: "The loop has stopped reporting. It is stuck, or the disk is full: see barcast.log."}
+        if not self._has_reported:
+            return None
+        if self._health.problem:
+            return {EVERYTHING: self._health.problem}
+        unreadable = {"the journal": self._journal_problem} if self._journal_problem else {}
+        return self._stale | self._health.troubles | unreadable
+
+    def _summary(self, troubles: dict[str, str]) -> list[Notice]:
+        at, now, memory = self._settings.alerts.summary_at, self._now(), self._memory
+        # After a start it waits for the account, unless that is known to be out of reach.
+        if at is None or now is None or (EVERYTHING in troubles and EVERYTHING not in memory.troubles):
+            return []
+        account, last = self._health.account, memory.summary
+        today = LastSummary((now - at) // DAY, now, account.equity if account else None)
+        if last is None or last.day > today.day + 1:  # the second, after a clock that was far ahead
+            memory.summary = today
+        if last is None or last.day >= today.day:
+            return []
+        warnings = [*self._halt(), *(f"Trouble with {subject} goes on." for subject in memory.troubles)]
+        if EVERYTHING in troubles:
+            warnings = [*self._halt(), f"Nothing is being traded, and these figures are old. {troubles[EVERYTHING]}"]
+        summary = summarise_day(None, self._health, last, now, warnings)  # if the journal fails half-way
+        with self._reading() as journal:
+            summary = summarise_day(journal, self._health, last, now, warnings)
+        memory.summary = today
+        return [summary]
+
+    def _post(self, notices: list[Notice]) -> None:
+        wanted = [notice for notice in notices if _TOPICS.get(notice.kind) not in self._settings.alerts.mute]
+        for courier in self._couriers:
+            courier.post(wanted)
+        self._save()
+
+    def _save(self) -> None:
+        """The bookmark and the outboxes go in one file, so that a crash loses nothing between them."""
+        if (state := self._memory.dump()) != self._saved:
+            with suppress(OSError):  # a full disk is one of the things to tell of
+                replace_file(self._file, state, durable=True)
+                self._saved = state

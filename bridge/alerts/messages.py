@@ -1,0 +1,106 @@
+"""From the notices that are waiting to one message that a service can take."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from bridge.alerts.notices import Kind, Notice
+from config.schema import Settings
+from core.servertime import MINUTE, format_time
+
+# What matters most comes first. The kinds of one group undo each other, so they stay in the order of events.
+_GROUPS = (
+    (Kind.HALT, Kind.RESUME),
+    (Kind.TROUBLE, Kind.RECOVERY, Kind.CRASH, Kind.START, Kind.STOP),
+    (Kind.REJECTION,),
+    (Kind.SUMMARY,),
+    (Kind.FILL,),
+)
+_RANKS = {kind: rank for rank, group in enumerate(_GROUPS) for kind in group}
+_HEADLINES = {
+    Kind.HALT: "HALTED",
+    Kind.RESUME: "resumed",
+    Kind.TROUBLE: "TROUBLE",
+    Kind.RECOVERY: "recovered",
+    Kind.CRASH: "FAILED",
+    Kind.START: "started",
+    Kind.STOP: "stopped",
+    Kind.SUMMARY: "daily summary",
+}
+_TONES = {
+    Kind.HALT: "failure",
+    Kind.CRASH: "failure",
+    Kind.TROUBLE: "warning",
+    Kind.REJECTION: "warning",
+    Kind.RECOVERY: "success",
+    Kind.RESUME: "success",
+}
+
+
+@dataclass(frozen=True)
+class Message:
+    title: str  # never holds a broker's text, since it may become a header
+    body: str
+    tone: str = "info"
+
+
+def sender_of(settings: Settings) -> str:
+    """Without the permission no real-money account is traded. With it, any account is taken for one."""
+    money = "PAPER" if settings.mode == "paper" else "REAL MONEY" if settings.allow_real_money else "LIVE, DEMO ACCOUNT"
+    return f"[{money}] Barcast {settings.instance}"
+
+
+def compose(
+    sender: str, notices: Sequence[Notice], lost: int, fits: Callable[[Message], bool]
+) -> tuple[Message, list[int]]:
+    """Return a message, and the places of the notices that it deals with.
+
+    Those that do not fit are only counted, unless there is a halt among them. Then they wait for the next message.
+    """
+    order = sorted(range(len(notices)), key=lambda place: _RANKS[notices[place].kind])
+    ranked = [notices[place] for place in order]
+
+    def dealt_with(shown: int) -> int:
+        return shown if any(notice.kind in _GROUPS[0] for notice in ranked[shown:]) else len(ranked)
+
+    def showing(shown: int) -> Message:
+        covered = ranked[: dealt_with(shown)]
+        lines = _lines(ranked[:shown])
+        if left_out := len(covered) - shown:
+            lines.append(f"And {left_out} more.")
+        if lost:
+            lines.append(f"{lost} earlier could not be sent.")
+        tone = next((_TONES[notice.kind] for notice in covered if notice.kind in _TONES), "info")
+        return Message(f"{sender}: {_headline(covered)}", "\n".join(lines), tone)
+
+    shown = max(1, bisect_left(range(1, len(ranked) + 1), True, key=lambda count: not fits(showing(count))))
+    return _cut(showing(shown), fits), order[: dealt_with(shown)]
+
+
+def _headline(notices: Sequence[Notice]) -> str:
+    counts = Counter(notice.kind for notice in notices)
+    return ", ".join(_HEADLINES.get(kind) or f"{count} {kind}{'s' * (count > 1)}" for kind, count in counts.items())
+
+
+def _lines(notices: Sequence[Notice]) -> list[str]:
+    lines: list[str] = []
+    minute = None
+    for notice in notices:
+        if notice.time is not None and notice.time // MINUTE != minute:
+            lines += [""] * bool(lines) + [format_time(notice.time)]
+            minute = notice.time // MINUTE
+        lines.append(notice.text)
+    return lines
+
+
+def _cut(message: Message, fits: Callable[[Message], bool]) -> Message:
+    """Shorten a message whose one notice is too long, as for a text message."""
+    if fits(message):
+        return message
+    flat = " ".join(message.body.split())
+
+    def first(length: int) -> Message:
+        return replace(message, body=flat[:length] + "..." * (length < len(flat)))
+
+    return first(bisect_left(range(1, len(flat) + 1), True, key=lambda length: not fits(first(length))))
