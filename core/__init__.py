@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from core.barfile import read_bars
     from core.bars import Bars
     from core.errors import BarcastError
+    from core.evaluation.request import evaluate
+    from core.evaluation.results import Evaluation
     from core.forecast import Forecast
     from core.forecaster import Forecaster
     from core.hours import TradingHours
@@ -19,10 +21,12 @@ if TYPE_CHECKING:
 __all__ = [
     "BarcastError",
     "Bars",
+    "Evaluation",
     "Forecast",
     "Forecaster",
     "Timeframe",
     "TradingHours",
+    "evaluate",
     "load_model",
     "read_bars",
 ]
@@ -30,10 +34,12 @@ __all__ = [
 _MODULES = {
     "BarcastError": "errors",
     "Bars": "bars",
+    "Evaluation": "evaluation.results",
     "Forecast": "forecast",
     "Forecaster": "forecaster",
     "Timeframe": "timeframes",
     "TradingHours": "hours",
+    "evaluate": "evaluation.request",
     "load_model": "models",
     "read_bars": "barfile",
 }

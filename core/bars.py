@@ -3,7 +3,8 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from datetime import tzinfo
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +14,12 @@ from core.errors import BarcastError
 from core.servertime import ServerTime, format_time
 from core.timeframes import Timeframe
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 PRICES = ("open", "high", "low", "close")
-_NUMBERS = (*PRICES, "volume", "amount", "spread")
-_COLUMNS = ("time", *_NUMBERS)
+NUMBERS = (*PRICES, "volume", "amount", "spread")
+_COLUMNS = ("time", *NUMBERS)
 
 
 class BadBarError(BarcastError):
@@ -43,10 +47,11 @@ class Bars:
     amount: Floats | None = None
     spread: Floats | None = None
     symbol: str = ""
+    zone: tzinfo | None = None  # whose wall clock `time` is, where a DataFrame said so. Only DataFrames get it back.
 
     def __post_init__(self) -> None:
         self._own("time", self.time, "datetime64[s]")
-        for name in _NUMBERS:
+        for name in NUMBERS:
             if (column := getattr(self, name)) is not None:
                 self._own(name, column, "float64")
         if self.amount is None and self.volume is not None:
@@ -79,6 +84,10 @@ class Bars:
         return int(self.seconds[-1])
 
     @property
+    def market(self) -> str:
+        return f"{self.symbol} {self.timeframe}".strip()
+
+    @property
     def digest(self) -> str:
         """Text that differs whenever anything about the bars does."""
         digest = hashlib.sha256(f"{self.symbol} {self.timeframe}".encode())
@@ -102,9 +111,15 @@ class Bars:
         kept = int(np.searchsorted(self.time, later.time[0]))
         return later.with_columns(lambda name: np.concatenate([getattr(self, name)[:kept], getattr(later, name)]))
 
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a copy of the columns, by time."""
+        from core.frames import bars_frame
+
+        return bars_frame(self)
+
     def __repr__(self) -> str:
         span = f", {format_time(int(self.seconds[0]))} to {format_time(self.last_time)}" if len(self) else ""
-        return f"<Bars {f'{self.symbol} {self.timeframe}'.strip()}: {len(self):,} bars{span}>"
+        return f"<Bars {self.market}: {len(self):,} bars{span}{f' {self.zone}' if self.zone else ''}>"
 
     def with_columns(self, column_named: Callable[[str], NDArray[Any]]) -> "Bars":
         """Return bars with other columns, which must hold valid bars: nothing is copied or checked again."""
@@ -126,7 +141,7 @@ class Bars:
     def _validate(self) -> None:
         if np.isnat(self.time).any():
             raise BarcastError(f"Bar {np.isnat(self.time).argmax() + 1} has no time.")
-        for name in _NUMBERS:
+        for name in NUMBERS:
             if (column := getattr(self, name)) is not None:
                 self._refuse(~np.isfinite(column), f"has no finite {name}")
                 if name in ("volume", "spread"):  # the amount follows the price, and oil has been below zero

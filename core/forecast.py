@@ -1,14 +1,26 @@
 """What a model expects of the next bars. H: horizon, C: columns, Q: levels, P: paths."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from core.arrays import Floats, Times
+from core.bars import Bars
+from core.servertime import format_time
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from plotly.graph_objects import Figure
 
 LEVELS = tuple(step / 20 for step in range(1, 20))  # 0.05, 0.10, ..., 0.95
 
 DEVIATIONS_IN_80_BAND = 2.5631031310892
+
+
+def level_name(level: float) -> str:
+    """Return the column of a quantile in a table: `forecast_05` to `forecast_95`."""
+    return f"forecast_{round(100 * level):02}"
 
 
 @dataclass(frozen=True)
@@ -21,7 +33,7 @@ class Evidence:
     direction_t: float  # the t-statistic of the best model's direction, on bars that it was not trained on
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Forecast:
     model: str
     lookback: int  # the number of bars that the model read
@@ -35,6 +47,8 @@ class Forecast:
     members: tuple["Forecast", ...] = ()  # of a blend
     own: "Forecast | None" = None  # of a calibrated forecast: the model's own view
     evidence: Evidence | None = None
+    # Set by `after` alone, so that the forecasts of the trading loop neither set nor pickle it.
+    history: Bars | None = field(default=None, init=False)
 
     @classmethod
     def from_paths(
@@ -72,13 +86,56 @@ class Forecast:
         return float(self.quantile(0.9)[-1] - self.quantile(0.1)[-1]) / DEVIATIONS_IN_80_BAND
 
     @property
+    def sampler(self) -> "Forecast | None":
+        """This forecast if it has paths, or else the first behind it that has."""
+        if self.paths is not None:
+            return self
+        return next(filter(None, (part.sampler for part in (self.own, *self.members) if part)), None)
+
+    @property
     def sampled_closes(self) -> Floats | None:
         """The paths of the first model behind it that samples any, as that model drew them. [P, H]."""
-        if self.paths is not None:
-            return self.paths[:, :, self.columns.index("close")]
-        behind = (part.sampled_closes for part in (self.own, *self.members) if part)
-        return next((closes for closes in behind if closes is not None), None)
+        one = self.sampler
+        return None if one is None or one.paths is None else one.paths[:, :, one.columns.index("close")]
 
     def quantile(self, level: float) -> Floats:
         """Return the close at one of `levels`, for each step. [H]."""
         return self.quantiles[:, self.levels.index(level)]
+
+    def after(self, bars: Bars) -> "Forecast":
+        """Return this forecast with the bars that it follows as its `history`."""
+        members = tuple(member.after(bars) for member in self.members)
+        forecast = replace(self, members=members, own=self.own and self.own.after(bars))
+        object.__setattr__(forecast, "history", bars)
+        return forecast
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return, by time, the mean of each of `columns`, and the close's quantiles `forecast_05` to `forecast_95`."""
+        from core.frames import forecast_frame
+
+        return forecast_frame(self)
+
+    def paths_frame(self, column: str = "close") -> "pd.DataFrame":
+        """Return, by time, a column for each sampled path."""
+        from core.frames import paths_frame
+
+        return paths_frame(self, column)
+
+    def plot(self, bars: "Bars | pd.DataFrame | None" = None, *, history: int = 96, paths: int = 16) -> "Figure":
+        """Draw the fan and some paths after the last `history` candles. Later `bars` show what happened."""
+        from plotly.graph_objects import Figure
+
+        from core.barfile import read_bars
+        from core.charts import forecast_figure
+
+        shown = self.history if bars is None else read_bars(bars)
+        return Figure(forecast_figure(self, shown, history=history, paths=paths))
+
+    def __repr__(self) -> str:
+        market = f" for {self.history.market}" if self.history else ""
+        end = format_time(int(self.times[-1].astype("datetime64[s]").astype(np.int64)))
+        low, median, high = (self.quantile(level)[-1] for level in (0.1, 0.5, 0.9))
+        return (
+            f"<Forecast of {self.model}{market}: from {self.last_close:.6g} to {median:.6g} "
+            f"(80% band {low:.6g} to {high:.6g}) in {self.horizon} bar{'s' * (self.horizon > 1)}, at {end}>"
+        )

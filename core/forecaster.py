@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,9 +14,14 @@ from core.errors import BarcastError
 from core.forecast import Forecast
 from core.hours import TradingHours
 from core.options import ForecastOptions, OptionKeywords, Window
-from core.servertime import ServerTime
+from core.servertime import ServerTime, format_time
 from core.threads import one_thread
 from core.timeframes import Timeframe
+
+if TYPE_CHECKING:
+    from core.barfile.reader import Source
+
+_HISTORY_KEPT = 1000  # bars, for a forecast's plot
 
 
 class Forecaster(ABC):
@@ -44,6 +49,15 @@ class Forecaster(ABC):
         """Whether `trained_until` tells the whole of what it may have seen."""
         return all(model.trained_until is not None or not model.has_weights for model in self.members or (self,))
 
+    def saw(self, time: ServerTime) -> bool | None:
+        """Whether it was trained on the bars up to `time`. None if its checkpoint does not say."""
+        if self.members:
+            answers = {member.saw(time) for member in self.members}
+            return True if True in answers else None if None in answers else False
+        if self.trained_until is None:
+            return None if self.has_weights else False
+        return time <= self.trained_until
+
     @abstractmethod
     def window(self, timeframe: Timeframe, options: ForecastOptions) -> Window:
         """Return the look-back and horizon that `options` ask for, with this model's defaults filled in."""
@@ -62,13 +76,24 @@ class Forecaster(ABC):
         """Return how many closed bars a market needs before its forecasts are fit to trade on."""
         return self.window(timeframe, options).lookback
 
-    def forecast(self, bars: Bars, *, times: ArrayLike | None = None, **keywords: Unpack[OptionKeywords]) -> Forecast:
-        """Forecast the bars after `bars`. Their `times` follow the symbol's trading hours unless given."""
-        if times is None:
-            return self.forecast_with(bars, ForecastOptions(**keywords))
-        given = np.asarray(times, dtype="datetime64[s]")
-        keywords.setdefault("horizon", len(given))
-        return self.forecast_with(bars, ForecastOptions(**keywords), given)
+    def forecast(
+        self, bars: "Source", *, times: ArrayLike | None = None, **keywords: Unpack[OptionKeywords]
+    ) -> Forecast:
+        """Forecast the bars after `bars`, which may be anything that `read_bars` takes.
+
+        Their `times` follow the symbol's trading hours unless given.
+        """
+        if not isinstance(bars, Bars):
+            from core.barfile import read_bars
+
+            bars = read_bars(bars)
+        given = None
+        if times is not None:
+            from core.frames import wall_clock
+
+            given = wall_clock(times, bars.zone)
+            keywords.setdefault("horizon", len(given))
+        return self.forecast_with(bars, ForecastOptions(**keywords), given).after(bars[-_HISTORY_KEPT:])
 
     def forecast_with(self, bars: Bars, options: ForecastOptions, times: Times | None = None) -> Forecast:
         """`forecast`, for callers that hold their options as a value."""
@@ -85,3 +110,8 @@ class Forecaster(ABC):
             raise BarcastError(f"times must be {horizon} rising bar times, all after the last bar.")
         with nullcontext() if self.wants_all_cores else one_thread():
             return self.predict(bars[-lookback:], times, options)
+
+    def __repr__(self) -> str:
+        members = f" of {' and '.join(member.name for member in self.members)}" if self.members else ""
+        trained = "" if self.trained_until is None else f", trained up to {format_time(self.trained_until)[:10]}"
+        return f"<Model {self.name}{members}{trained}>"

@@ -1,6 +1,6 @@
 """From any source to validated bars."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Literal, TypeAlias, get_args
@@ -18,14 +18,14 @@ from core.barfile.numbers import is_blank, to_numbers
 from core.barfile.spacing import find_timeframe, refuse_ticks
 from core.barfile.table import RAGGED, Table, table_from_frame
 from core.barfile.text import read_text
-from core.barfile.times import read_times
+from core.barfile.times import on_one_clock, read_times
 from core.barfile.vocabulary import plain
 from core.bars import PRICES, BadBarError, Bars
 from core.errors import BarcastError
 from core.servertime import format_time
 from core.timeframes import Timeframe
 
-Source: TypeAlias = str | PathLike[str] | pd.DataFrame | NDArray[np.void]
+Source: TypeAlias = Bars | str | PathLike[str] | pd.DataFrame | NDArray[np.void]
 Order: TypeAlias = Literal["oldest first", "newest first", "unsorted"]
 
 _FOOTER_ROWS = 10
@@ -56,6 +56,8 @@ def read_bars(
     The options are for what the source cannot settle. `symbol` names the bars, and picks them where there are several.
     `timeframe` is checked against the bars. `date_order` is "dmy", "mdy" or "ymd", and `decimal` is "." or ",".
     """
+    if isinstance(source, Bars) and timeframe is None:
+        return replace(source, symbol=symbol) if symbol else source
     return inspect_bars(source, symbol=symbol, timeframe=timeframe, date_order=date_order, decimal=decimal).bars
 
 
@@ -76,7 +78,7 @@ def inspect_bars(
         raise BarcastError(f'{quoted(decimal)} is not a decimal mark. Use "." or ",".')
     name, unit = (str(source), "line") if isinstance(source, str | PathLike) else ("The bars", "row")
     try:
-        table, named, hinted = _open(source, decimal)
+        table, named, hinted = _open(source, decimal, symbol)
         return _read(table, symbol, named, timeframe, hinted, orders.get((date_order or "").lower()))
     except BarcastError as error:
         rows = sorted(error.rows) if isinstance(error, RowError) else []
@@ -84,12 +86,16 @@ def inspect_bars(
         raise BarcastError(f"{name}{place}: {error}") from None
 
 
-def _open(source: Source, decimal: str | None) -> tuple[Table, str, Timeframe | None]:
+def _open(source: Source, decimal: str | None, symbol: str | None) -> tuple[Table, str, Timeframe | None]:
     if isinstance(source, str | PathLike):
         path = Path(source).expanduser()
         return table_from_text(read_text(path), decimal), *read_name(path)
-    if isinstance(source, pd.DataFrame) or (isinstance(source, np.ndarray) and source.dtype.names):
-        return table_from_frame(pd.DataFrame(source), decimal), "", None
+    if isinstance(source, Bars):
+        return table_from_frame(source.to_frame(), decimal, symbol), source.symbol, source.timeframe
+    if isinstance(source, pd.DataFrame):
+        return table_from_frame(source, decimal, symbol), str(source.attrs.get("symbol", "")), None
+    if isinstance(source, np.ndarray) and source.dtype.names:
+        return table_from_frame(pd.DataFrame(source), decimal, symbol), "", None
     raise BarcastError(f"they come as {type(source).__name__}. Give a path, a DataFrame or MT5's array of rates.")
 
 
@@ -117,7 +123,8 @@ def _read(
         raise RowError(RAGGED, ragged.min())
     numbers = _filled(cells, numbers)
 
-    times, rows = read_times(cells["date"], cells.get("clock"), date_order), cells.index.to_numpy()
+    dates, zone = on_one_clock(cells["date"])
+    times, rows = read_times(dates, cells.get("clock"), date_order), cells.index.to_numpy()
     steps = np.diff(times)
     order: Order = "oldest first" if (steps >= 0).all() else "newest first" if (steps <= 0).all() else "unsorted"
     by_time = slice(None) if order == "oldest first" else np.argsort(times, kind="stable")
@@ -129,6 +136,7 @@ def _read(
             time=times.view("datetime64[s]"),
             timeframe=find_timeframe(times, rows, timeframe, hinted),
             symbol=symbol or found or table.symbol or named,
+            zone=zone,
             **{role: column[kept] for role, column in numbers.items()},
         )
     except BadBarError as error:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from core.arrays import Ints
 from core.barfile.columns import Columns, find_columns
-from core.barfile.vocabulary import familiarity, is_numbering
+from core.barfile.vocabulary import familiarity, is_numbering, plain
 from core.errors import BarcastError
 
 SAMPLE_ROWS = 100
@@ -22,16 +22,17 @@ class Table:
     ragged: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # rows whose cells may be in the wrong columns
 
 
-def table_from_frame(frame: pd.DataFrame, decimal: str | None) -> Table:
+def table_from_frame(frame: pd.DataFrame, decimal: str | None, wanted: str | None) -> Table:
     if frame.empty:
         raise BarcastError("there are no bars. Ask for a range that has some.")
+    frame = _of_one_symbol(frame, wanted)
     levels = [list(map(str, frame.columns.get_level_values(at))) for at in range(frame.columns.nlevels)]
     names, *others = sorted(levels, key=familiarity, reverse=True)
     symbols = {symbol for level in others for symbol in level if symbol}
     columns = [frame.iloc[:, at] for at in range(frame.shape[1])]
     if not isinstance(frame.index, pd.RangeIndex) or frame.index.name:
         columns = [pd.Series(frame.index.get_level_values(at)) for at in range(frame.index.nlevels)] + columns
-        names = [str(name or "index") for name in frame.index.names] + names
+        names = ["index" if name is None else str(name) for name in frame.index.names] + names
     cells = pd.concat([column.reset_index(drop=True) for column in columns], axis=1, ignore_index=True)
     filled = cells.dropna(thresh=4)
     rows = (filled if len(filled) else cells).iloc[:: max(len(filled) // SAMPLE_ROWS, 1)].head(2 * SAMPLE_ROWS)
@@ -41,3 +42,13 @@ def table_from_frame(frame: pd.DataFrame, decimal: str | None) -> Table:
         find_columns([] if is_numbering(names) else names, sample, ",", decimal),
         symbols.pop() if len(symbols) == 1 else "",
     )
+
+
+def _of_one_symbol(frame: pd.DataFrame, wanted: str | None) -> pd.DataFrame:
+    """yfinance puts several tickers side by side, under a second level of column names."""
+    if wanted and frame.columns.nlevels > 1:
+        for level in range(frame.columns.nlevels):
+            names = [plain(str(name)) for name in frame.columns.get_level_values(level)]
+            if plain(wanted) in names:
+                return frame.loc[:, [name in (plain(wanted), "") for name in names]]
+    return frame

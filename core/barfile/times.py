@@ -1,5 +1,6 @@
 """Settles the one way to read a column of dates, from all of its rows."""
 
+from datetime import UTC, tzinfo
 from typing import get_args
 
 import numpy as np
@@ -9,6 +10,15 @@ from core.arrays import Floats, Ints
 from core.barfile.dates import DateOrder, clock_seconds, date_readings
 from core.barfile.faults import RowError, quoted
 from core.servertime import DAY, format_time
+
+
+def on_one_clock(dates: pd.Series) -> tuple[pd.Series, tzinfo | None]:
+    """Return a frame's times and their zone: UTC, if their own shows one hour twice when summer time ends."""
+    if not isinstance(dates.dtype, pd.DatetimeTZDtype):
+        return dates, None
+    if dates.dt.tz_localize(None).nunique() < dates.nunique():
+        return dates.dt.tz_convert(UTC), UTC
+    return dates, dates.dtype.tz
 
 
 def read_times(dates: pd.Series, clocks: pd.Series | None, order: DateOrder | None) -> Ints:

@@ -59,7 +59,7 @@ class Resampler:
         return Estimate(ratios[0], low, high, ratios[1:].std(axis=0))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Scores:
     crps: Estimate  # in basis points
     against_garch: Estimate  # the share by which the CRPS is lower
@@ -70,6 +70,12 @@ class Scores:
     rank_correlation: Estimate  # of the median with the return
     volatility_loss: Estimate  # QLIKE, less that of garch
     direction_gain: Estimate  # the mean return, in deviations, of taking the median's side
+
+    def __repr__(self) -> str:
+        return (
+            f"<Scores at step {len(self.crps.value)}: CRPS {self.crps.value[-1]:.2f}, "
+            f"{self.against_garch.value[-1]:+.1%} against garch, 80% band held {self.coverage_80.value[-1]:.1%}>"
+        )
 
 
 def score(quantiles: Floats, outcomes: Floats, garch: Floats, random_walk: Floats, resampler: Resampler) -> Scores:

@@ -23,7 +23,7 @@ from core.servertime import ServerTime, format_time
 BASELINES = ("random-walk", "garch")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Finding:
     """One model on one market."""
 
@@ -40,6 +40,13 @@ class Finding:
         if until is not None and int(self.bars.seconds[self.origins.start]) <= until:
             return True
         return False if self.model.is_dated else None
+
+    @property
+    def title(self) -> str:
+        return f"{self.model.name} on {self.bars.market}"
+
+    def __repr__(self) -> str:
+        return f"<Finding of {self.title}: {len(self.origins):,} origins>"
 
 
 def choose_origins(

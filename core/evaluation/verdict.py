@@ -16,17 +16,21 @@ class Verdict:
     text: str
 
 
-def judge(finding: Finding, among: int = 1) -> Verdict:
-    """Judge the first and the last step. With `among` findings in the study, each has to be that much clearer."""
-    own, published = finding.own or finding.published, finding.published
-    horizon, origins = len(published.crps.value), finding.origins
-    steps = [
+def judged_steps(finding: Finding) -> list[int]:
+    """Return the indices of the first and the last step, if they have enough independent outcomes."""
+    horizon, origins = len(finding.published.crps.value), finding.origins
+    return [
         step
         for step in sorted({0, horizon - 1})
         if len(origins) * min(1, origins.step / (step + 1)) >= _FEWEST_OUTCOMES
     ]
-    if not steps:
-        return Verdict(False, f"{len(origins)} forecasts are too few to say anything.")
+
+
+def judge(finding: Finding, among: int = 1) -> Verdict:
+    """Judge the first and the last step. With `among` findings in the study, each has to be that much clearer."""
+    own, published = finding.own or finding.published, finding.published
+    if not (steps := judged_steps(finding)):
+        return Verdict(False, f"{len(finding.origins)} forecasts are too few to say anything.")
     needed = NormalDist().inv_cdf(1 - _FALSE_ALARMS / (among * len(steps)))
     # Either test alone can be fooled: the first by a pull to the mean, the second by a market that only rose.
     clear = [
