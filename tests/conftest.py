@@ -24,6 +24,11 @@ def _own_forecast_cache(tmp_path_factory):
     os.environ["BARCAST_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _reports_outside_the_checkout(tmp_path_factory):
+    os.environ["BARCAST_REPORT"] = str(tmp_path_factory.mktemp("reports"))
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real market data and reference outputs beside the checkout."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from bridge.backtest.curves import Curve, Sharpe
 from bridge.backtest.performance import Performance
-from bridge.backtest.result import Result, saw
+from bridge.backtest.result import Result
 from bridge.backtest.sweep import Sweep
 from core.servertime import format_time
 
@@ -32,7 +32,7 @@ def as_json(result: Result) -> dict[str, Any]:
             "symbol": track.bars.symbol,
             "timeframe": track.bars.timeframe.name,
             "model": track.model.name,
-            "saw_these_bars": saw(track.model, int(track.bars.seconds[plan.first_signal(track)])),
+            "saw_these_bars": track.model.saw(int(track.bars.seconds[plan.first_signal(track)])),
             "contract": asdict(track.recording.contract),
         }
         for track in plan.played

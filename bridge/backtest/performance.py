@@ -6,7 +6,8 @@ import numpy as np
 
 from bridge.backtest.curves import Curve, Sharpe, day_ends, holding_curve, sharpe_with_interval
 from bridge.backtest.plan import Plan
-from bridge.backtest.trades import Costs, Trade, total_costs
+from bridge.backtest.trades import total_costs
+from bridge.trades import Costs, Trade
 from core.arrays import Floats
 from core.servertime import ServerTime
 from strategies.account import Cause

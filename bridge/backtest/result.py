@@ -11,7 +11,6 @@ from bridge.backtest.trades import read_trades
 from bridge.backtest.verdict import Verdict, judge
 from bridge.journal import Journal
 from bridge.journal.summary import Summary, summarise
-from core.forecaster import Forecaster
 from core.servertime import ServerTime, format_time
 from strategies.account import Account
 
@@ -33,16 +32,6 @@ class Result:
             return {"Backtest": self.whole}
         after = {"After training": self.unseen} if self.unseen else {}
         return after | {"With training period": self.whole}
-
-
-def saw(model: Forecaster, time: ServerTime) -> bool | None:
-    """Whether a model was trained on the bars up to `time`. None if its checkpoint does not say."""
-    if model.members:
-        answers = {saw(member, time) for member in model.members}
-        return True if True in answers else None if None in answers else False
-    if model.trained_until is None:
-        return None if model.has_weights else False
-    return time <= model.trained_until
 
 
 def conclude(plan: Plan, journal: Journal, account: Account, sweep: Sweep | None) -> Result:
@@ -70,7 +59,7 @@ def _on_sweep(sweep: Sweep | None, cutoff: ServerTime | None) -> Iterator[str]:
 
 def _on_training(plan: Plan) -> Iterator[str]:
     for model in {model.name: model for model in plan.models}.values():
-        if (seen := saw(model, plan.begins)) is None:
+        if (seen := model.saw(plan.begins)) is None:
             yield f"{model.name} does not say what it was trained on, so it may have seen these bars."
         elif seen and model.trained_until is not None:
             yield (

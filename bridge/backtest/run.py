@@ -4,18 +4,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from bridge.backtest.exports import write_signals, write_trades
+from bridge.backtest.exports import export_replay
 from bridge.backtest.forecasts import OnProgress, with_forecasts
 from bridge.backtest.plan import Plan
 from bridge.backtest.playing import BacktestJournal, play
 from bridge.backtest.result import Result, conclude
 from bridge.backtest.sweep import Candidate, sweep
+from bridge.exports import SHEETS
 from bridge.home import Home, exclusively
 from bridge.protocol.tester import write_tester_file
 from core.errors import BarcastError
 
 JOURNAL = "backtest.sqlite"
-SIGNALS, TRADES, TESTER, REPORT = OUTPUTS = ("signals.csv", "trades.csv", "tester.replay", "report.html")
+TESTER, REPORT = "tester.replay", "report.html"
+OUTPUTS = (*SHEETS, TESTER, REPORT)
 
 
 def backtest(
@@ -37,8 +39,7 @@ def backtest(
             _clear_another_run(plan, folder)
             with BacktestJournal(folder / JOURNAL) as journal:
                 result = conclude(plan, journal, play(plan, journal, on_progress), swept)
-                write_signals(journal, plan, folder / SIGNALS)
-                write_trades(result.whole.trades, plan, folder / TRADES)
+                export_replay(journal, plan, result.whole.trades, folder)
                 write_tester_file(journal, folder / TESTER)
         except OSError as error:
             raise BarcastError(

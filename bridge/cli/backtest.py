@@ -12,9 +12,11 @@ import typer
 
 from bridge.cli.arguments import DATE_FORMATS, ClusterOption, ConfigArgument, TokenizerOption
 from bridge.cli.output import JsonFlag, print_json, print_remarks, print_table, progress_bar
+from bridge.cli.reports import report_written
 from core.servertime import from_datetime
 
 if TYPE_CHECKING:
+    from bridge.backtest import Result
     from bridge.backtest.forecasts import OnProgress
     from config.markets import ModelSettings
     from core.forecaster import Forecaster
@@ -46,7 +48,7 @@ def backtest(
     from bridge.backtest import figures
     from bridge.backtest.run import OUTPUTS, REPORT
     from bridge.backtest.sweep import candidates_from
-    from bridge.web.report import write_report
+    from bridge.web.report import backtest_page
     from config.loader import load_settings
     from core import load_model, read_bars
 
@@ -62,11 +64,17 @@ def backtest(
     print_remarks(*plan.remarks)
     with _bar_for_each_stage() as on_progress:
         result = backtesting.backtest(plan, out, candidates, cluster, on_progress)
-    write_report(result, out / REPORT)
+    with report_written(backtest_page(result), out / REPORT) as report:
+        if as_json:
+            print_json(figures.as_json(result) | {"report": report})
+            return
+        _print(result)
+        print(f"Wrote {', '.join(name for name in OUTPUTS if report or name != REPORT)} to {out}.")
 
-    if as_json:
-        print_json(figures.as_json(result))
-        return
+
+def _print(result: "Result") -> None:
+    from bridge.backtest import figures
+
     for paragraph in (f"{result.verdict.headline}. {result.verdict.text}", *result.cautions):
         print(fill(paragraph, 110), end="\n\n")
     print_table(("", *result.periods), figures.period_rows(result))
@@ -74,7 +82,6 @@ def backtest(
         print("\nThe best trials, on the earlier bars:")
         print_table(figures.TRIAL_COLUMNS, figures.trial_rows(result.sweep)[:_TRIALS_SHOWN])
     print(f"\n{result.summary.bars:,} bars, {result.summary.signals:,} signals, equity {result.account.equity:,.2f}.")
-    print(f"Wrote {', '.join(OUTPUTS)} to {out}.")
 
 
 @contextmanager

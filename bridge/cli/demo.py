@@ -9,9 +9,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bridge.cli.output import JsonFlag, print_facts, print_json, print_remarks, progress_bar
+from bridge.cli.reports import ReportOption, report_written
+from core.servertime import format_time
 
 if TYPE_CHECKING:
+    from bridge.backtest import Plan
+    from bridge.journal.summary import Summary
     from core.bars import Bars
+    from strategies.account import Account
 
 _SHIPPED_BARS_PLAYED = 1000  # four years, which a small VPS plays within a minute
 
@@ -31,17 +36,29 @@ def demo(
         Path | None, typer.Option("--settings", metavar="FILE", help="YAML that overrides the demo's settings.")
     ] = None,
     last: Annotated[int | None, typer.Option(min=1, metavar="N", help="Replay only the last N bars.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write the report, signals, trades and forecasts here.")
+    ] = None,
+    report: ReportOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Replay bars through the whole loop, on a paper account."""
+    from bridge.backtest import Plan
+    from bridge.backtest.exports import export_replay
+    from bridge.backtest.trades import read_trades
+    from bridge.exports import refuse_strangers
     from bridge.home import Home
-    from bridge.replay import replay
+    from bridge.journal import Journal
+    from bridge.replay import Track, replay
     from bridge.terminal.assumed import assume_contract, describe, natural_currency, record, unused_settings
+    from bridge.web.demo import demo_page
     from config.loader import PRESETS, load_settings
+    from config.markets import MarketSettings
     from core import load_model, read_bars
     from core.hours import without_weekend_strays
-    from core.servertime import format_time
 
+    if out:
+        refuse_strangers(out)
     settings = load_settings(settings_file or PRESETS / "demo.yaml", defaults=PRESETS / "demo.yaml")
     in_file = read_bars(bars_file)[-(last or 0) :] if bars_file else _shipped_bars()[-(last or _SHIPPED_BARS_PLAYED) :]
     bars = without_weekend_strays(in_file)
@@ -55,46 +72,67 @@ def demo(
     currency = settings.paper.currency or natural_currency(contract)
     recording = record(bars, contract, currency, settings)
     strays = len(in_file) - len(bars)
-    print_remarks(
+    remarks = (
         describe(recording, currency, strays),
         f"The account is in {currency}, at 1:{settings.paper.leverage:g}. To change any of this, give --settings a "
         f"file with `symbols: {{{contract.symbol}: {{contract_size: ...}}}}`.",
         *unused_settings([bars.symbol], settings),
     )
-
-    with (
-        nullcontext(home) if home else TemporaryDirectory(prefix="barcast-") as folder,
-        progress_bar(f"{bars.symbol} {bars.timeframe}", len(bars)) as advance,
-    ):
-        summary, account = replay(
-            recording, model, settings, Home(Path(folder)), lambda done, now: advance(done, f"equity {now.equity:,.2f}")
-        )
-
-    caveat = "This shows that the loop works. These bars are no evidence of an edge"
+    print_remarks(*remarks)
     is_seen = model.trained_until is not None and int(bars.seconds[0]) <= model.trained_until
-    caveat += ": they are from the period that the model was trained on." if is_seen else ": see `barcast backtest`."
-    if as_json:
-        facts = {"symbol": bars.symbol, "timeframe": bars.timeframe.name, "model": model.name, "currency": currency}
-        money = {"equity": account.equity, "balance": account.balance}
-        print_json(
-            asdict(summary) | money | facts | {"note": caveat, "stray_bars": strays, "contract": asdict(contract)}
-        )
-        return
-    span = f"{format_time(int(bars.seconds[0]))} to {format_time(bars.last_time)}"
-    start = settings.paper.balance
-    print_facts(
-        {
-            "Bars": f"{summary.bars:,} of {bars.symbol} {bars.timeframe}, {span}",
-            "Signals": f"{summary.signals:,} from {model.name}",
-            "Trades": f"{summary.trades:,}: {summary.winning_trades:,} won, {summary.stopped_trades:,} ended at "
-            f"their stop, {summary.trades - summary.closed_trades} still open",
-            "Equity": f"{account.equity:,.2f} {currency} from {start:,.2f} ({account.equity / start - 1:+.2%})",
-            "Drawdown": f"{summary.max_drawdown_percent:.2f}% at worst",
-            "Costs": f"spread and slippage, commission {-summary.commission:z,.2f}, swap {-summary.swap:z,.2f}",
-            "Journal": Home(home).journal if home else "not kept; give --home DIR to keep it and the signal file",
-        }
-    )
-    print(f"\n{caveat}")
+
+    with nullcontext(home) if home else TemporaryDirectory(prefix="barcast-") as folder:
+        kept = Home(Path(folder))
+        with progress_bar(bars.market, len(bars)) as advance:
+            summary, account = replay(
+                recording, model, settings, kept, lambda done, now: advance(done, f"equity {now.equity:,.2f}")
+            )
+        track = Track(MarketSettings(symbol=bars.symbol, timeframe=bars.timeframe), recording, model)
+        plan = Plan((track,), settings, currency, remarks)
+        with Journal(kept.journal, read_only=True) as journal:
+            trades = read_trades(journal, plan, account)
+            page = demo_page(plan, journal, summary, account, trades, is_seen)
+            with report_written(page, report, (out or Path()) / "barcast-demo.html") as path:
+                caveat = "This shows that the loop works. These bars are no evidence of an edge: " + (
+                    "they are from the period that the model was trained on." if is_seen else "see `barcast backtest`."
+                )
+                if as_json:
+                    print_json(
+                        _as_json(plan, summary, account) | {"note": caveat, "stray_bars": strays, "report": path}
+                    )
+                else:
+                    where = kept.journal if home else "not kept; give --home DIR to keep it and the signal file"
+                    print_facts(_facts(plan, summary, account) | {"Journal": where, "Report": path or "not written"})
+                    print(f"\n{caveat}")
+                if out:
+                    print_remarks(f"Wrote {', '.join(export_replay(journal, plan, trades, out))} to {out}.")
+
+
+def _as_json(plan: "Plan", summary: "Summary", account: "Account") -> dict[str, object]:
+    [track] = plan.tracks
+    return asdict(summary) | {
+        "equity": account.equity,
+        "balance": account.balance,
+        "symbol": track.bars.symbol,
+        "timeframe": track.bars.timeframe.name,
+        "model": track.model.name,
+        "currency": plan.currency,
+        "contract": asdict(track.recording.contract),
+    }
+
+
+def _facts(plan: "Plan", summary: "Summary", account: "Account") -> dict[str, object]:
+    [track], start = plan.tracks, plan.settings.paper.balance
+    span = f"{format_time(int(track.bars.seconds[0]))} to {format_time(track.bars.last_time)}"
+    return {
+        "Bars": f"{summary.bars:,} of {track.bars.market}, {span}",
+        "Signals": f"{summary.signals:,} from {track.model.name}",
+        "Trades": f"{summary.trades:,}: {summary.winning_trades:,} won, {summary.stopped_trades:,} ended at "
+        f"their stop, {summary.trades - summary.closed_trades} still open",
+        "Equity": f"{account.equity:,.2f} {plan.currency} from {start:,.2f} ({account.equity / start - 1:+.2%})",
+        "Drawdown": f"{summary.max_drawdown_percent:.2f}% at worst",
+        "Costs": f"spread and slippage, commission {-summary.commission:z,.2f}, swap {-summary.swap:z,.2f}",
+    }
 
 
 def _shipped_bars() -> "Bars":

@@ -1,7 +1,28 @@
 """`barcast export`."""
 
-from bridge.cli.arguments import ConfigArgument
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bridge.cli.output import JsonFlag, print_facts, print_json
 
 
-def export(config: ConfigArgument) -> None:
-    """Write the journal as CSV files."""
+def export(
+    config: Annotated[
+        Path, typer.Argument(metavar="CONFIG", help="The settings file, such as paper.yaml, or a home folder.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the files go. They replace an earlier export.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Write the signals, trades and forecasts of an account or a demo as CSV files, even while it runs."""
+    from bridge.exports import export_home
+    from bridge.home import Home
+    from bridge.live.setup import Setup
+
+    counts = export_home(Home(config) if config.is_dir() else Setup.for_intervening(config).home, out)
+    if as_json:
+        files = [str((out / name).absolute()) for name in counts]
+        print_json({Path(name).stem: count for name, count in counts.items()} | {"files": files})
+    else:
+        print_facts({str(out / name): f"{count:,} row{'s' * (count != 1)}" for name, count in counts.items()})

@@ -9,6 +9,7 @@ import typer
 import core
 from bridge.cli.arguments import ModelOption, TokenizerOption
 from bridge.cli.output import JsonFlag, print_facts, print_json, print_table
+from bridge.cli.reports import html_file
 from core.errors import BarcastError
 from core.options import ForecastOptions
 from core.servertime import format_time
@@ -37,6 +38,10 @@ def forecast(
     calibrate: Annotated[
         bool, typer.Option("--calibrate", help="Correct it by 100 past forecasts, as `run` does.")
     ] = False,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", callback=html_file, help="Also draw it, as an .html page.")
+    ] = None,
+    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write it as CSV.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Forecast the bars that follow a bar file."""
@@ -61,6 +66,17 @@ def forecast(
     if not result.is_finite:
         raise BarcastError(f"The forecast of {result.model} is not finite. Check the model's weights and the bars.")
     times = [format_time(time) for time in result.times.astype("int64").tolist()]
+    header, rows = _steps(result, times)
+    if csv:
+        from bridge.exports import write_forecast
+
+        write_forecast(result, history, forecaster, csv)
+    if plot:
+        from bridge.web.forecast import forecast_page
+        from bridge.web.pages import save_as
+
+        save_as(forecast_page(result, history, header, rows), plot)
+    written = {kind: str(path.absolute()) for kind, path in (("plot", plot), ("csv", csv)) if path}
     if as_json:
         print_json(
             {
@@ -73,16 +89,19 @@ def forecast(
                 "mean": result.mean.tolist(),
                 "levels": result.levels,
                 "quantiles": result.quantiles.tolist(),
+                **written,
             }
         )
         return
     read = f"{result.lookback} {history.timeframe} bars, up to {format_time(history.last_time)}"
     print_facts({"Model": result.model, "Read": read, "Last close": result.last_close})
     print()
-    _print_steps(result, times)
+    print_table(header, rows)
+    if written:
+        print(f"\nWrote {' and '.join(written.values())}")
 
 
-def _print_steps(result: "Forecast", times: list[str]) -> None:
+def _steps(result: "Forecast", times: list[str]) -> tuple[list[str], list[tuple[str, ...]]]:
     price_decimals = max(2, _decimals(result.last_close))
     table = {}
     for name, values in zip(result.columns, result.mean.T, strict=True):
@@ -90,7 +109,7 @@ def _print_steps(result: "Forecast", times: list[str]) -> None:
         table[f"mean {name}"] = [f"{value:.{decimals}f}" for value in values]
     for level in _SHOWN_LEVELS:
         table[f"close {level:.0%}"] = [f"{value:.{price_decimals}f}" for value in result.quantile(level)]
-    print_table(["time", *table], zip(times, *table.values(), strict=True))
+    return ["time", *table], list(zip(times, *table.values(), strict=True))
 
 
 def _decimals(value: float, digits: int = _SHOWN_DIGITS) -> int:

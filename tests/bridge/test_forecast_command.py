@@ -63,9 +63,9 @@ def test_mistakes_name_the_cause(barcast, folder, export):
     assert "only 300" in barcast.error("forecast", "--bars", export, "--model", folder, "--lookback", 400)
 
 
-def test_forecasting_from_a_folder_imports_neither_torch_nor_the_hub(folder, export):
+def test_forecasting_from_a_folder_imports_neither_torch_nor_the_hub_nor_plotting(folder, export):
     command = [sys.executable, "-X", "importtime", "-m", "bridge.cli", "forecast", "--bars", export, "--model", folder]
     result = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, check=True)
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in result.stderr.splitlines()}
     assert "safetensors" in imported
-    assert not imported & {"torch", "sktime", "huggingface_hub"}
+    assert not imported & {"torch", "sktime", "huggingface_hub", "plotly", "jinja2"}

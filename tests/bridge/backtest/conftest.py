@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from bridge.backtest import Result, backtest, make_plan
+from bridge.exports import SHEETS
 from config.schema import Settings
 from core.servertime import format_time
 from tests.trading import UNCALIBRATED, Scripted, momentum
@@ -17,7 +18,7 @@ def read_csv(path):
 
 
 def outputs(folder):
-    return {name: (folder / name).read_bytes() for name in ("signals.csv", "trades.csv", "tester.replay")}
+    return {name: (folder / name).read_bytes() for name in (*SHEETS, "tester.replay")}
 
 
 def time_of(bars, index):

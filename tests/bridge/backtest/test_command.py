@@ -65,7 +65,7 @@ def test_a_killed_backtest_ends_with_the_same_files(barcast, tmp_path):
     unbroken = barcast.json(*arguments, tmp_path / "unbroken")
     assert (unbroken["bars"], unbroken["signals"]) == (2500, 2500 - 255)
     assert unbroken["trades"] == len(read_csv(tmp_path / "unbroken/trades.csv")) > 30
-    assert barcast.json(*arguments, tmp_path / "killed") == unbroken
+    assert barcast.json(*arguments, tmp_path / "killed") == unbroken | {"report": str(tmp_path / "killed/report.html")}
     assert all_files(tmp_path / "killed") == all_files(tmp_path / "unbroken")
 
 
@@ -80,7 +80,9 @@ def test_a_sweep_of_a_users_strategy_gives_the_same_files_on_a_real_cluster(barc
     def run(name, *more):
         arguments = ["backtest", tmp_path / "mine.yaml", "--bars", bars, "--sweep", "strategy.back=1,2,3", *more]
         own_cache = os.environ | {"BARCAST_CACHE": str(tmp_path / f"{name}-cache")}
-        return barcast.json(*arguments, "--out", tmp_path / name, env=own_cache), all_files(tmp_path / name)
+        result = barcast.json(*arguments, "--out", tmp_path / name, env=own_cache)
+        assert result.pop("report") == str(tmp_path / name / "report.html")
+        return result, all_files(tmp_path / name)
 
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with (
