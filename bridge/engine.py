@@ -174,7 +174,8 @@ class Engine:
         for position in account.held(market.symbol):
             if not position.stop and position.lots * target.lots > 0:
                 stops += self._journal.stops_of(position)
-        return replace(target, stop=tightest(target.lots, stops))
+        stop = tightest(target.lots, stops)
+        return target if stop == target.stop else replace(target, stop=stop)
 
     def _issue(self, market: Market, target: Target, bar_time: ServerTime, issued: ServerTime) -> Signal:
         sequence = self._journal.next_sequence(market.symbol, issued)

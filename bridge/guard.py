@@ -11,6 +11,8 @@ from strategies.account import Account
 from strategies.floors import Floor, Marks, day_start, floors
 from strategies.limits import RiskLimits
 
+_UNTOUCHED = Control()
+
 
 @dataclass
 class _State:
@@ -23,10 +25,12 @@ class _State:
 
 
 class Guard:
-    def __init__(self, limits: RiskLimits, journal: Journal, read_control: Callable[[], Control] = Control) -> None:
+    def __init__(
+        self, limits: RiskLimits, journal: Journal, read_control: Callable[[], Control] = lambda: _UNTOUCHED
+    ) -> None:
         self._limits, self._journal, self._read_control = limits, journal, read_control
         self._state = journal.keep("guard", _State())
-        self._control = Control()
+        self._control = _UNTOUCHED
         self._is_explained = True
         self.floors: list[Floor] = []
 

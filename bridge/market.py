@@ -1,5 +1,6 @@
 """One symbol on one timeframe: which of its bars are closed, whether a forecast is due, and that forecast."""
 
+from bisect import bisect_right
 from typing import NamedTuple
 
 from bridge.forecasting import Forecasting, Recorded, bars_read
@@ -65,15 +66,19 @@ class Market:
         if (before := self._closed_before(terminal, now)) != self._read_before:
             self._read(terminal, before, now)
         bars = self.closed
-        if bars is None or len(bars) < self.warm_up or (self.signal and self.signal.bar_time >= bars.last_time):
+        if bars is None or len(bars) < self.warm_up:
+            return None
+        last_time = bars.last_time
+        if self.signal and self.signal.bar_time >= last_time:
             return None
         if cron := self.chosen.cron:
             # Only a time within the forming bar counts. An earlier one fell on a shut market, or had its bar.
             fires = cron.first_from(before)
             return Due(bars, fires) if self.forming_closes and fires <= min(now, self.forming_closes - 1) else None
-        if self.signal and self.signal.bar_time >= bars.seconds[max(0, len(bars) - self.chosen.every)]:
+        every = self.chosen.every
+        if every > 1 and self.signal and self.signal.bar_time >= bars.seconds[max(0, len(bars) - every)]:
             return None
-        return Due(bars, min(now, self.timeframe.close_time(bars.last_time)))
+        return Due(bars, min(now, self.timeframe.close_time(last_time)))
 
     def _closed_before(self, terminal: Terminal, now: ServerTime) -> ServerTime:
         """Return a time that the closed bars, and no others, opened before."""
@@ -89,13 +94,13 @@ class Market:
         unread = 0 if self._journalled is None else (before - self._journalled) // self.timeframe.seconds + 1
         bars = terminal.bars(self.symbol, self.timeframe, before, max(self._depth, unread))
         self._read_before = before
-        if not len(bars):
+        if not (count := len(times := bars.seconds.data)):
             return
-        self.closed = bars if len(bars) <= self._depth else bars[-self._depth :]
-        first_new = -1 if self._journalled is None else int(bars.seconds.searchsorted(self._journalled, "right"))
-        if new := bars[first_new:]:
-            self._journal.add_bars(self.symbol, new)
-            self._journalled = new.last_time
-        if len(new) > 1:
-            message = f"{self}: {len(new)} bars closed since the last look. Only the newest may trade."
+        self.closed = bars if count <= self._depth else bars[-self._depth :]
+        first_new = count - 1 if self._journalled is None else bisect_right(times, self._journalled)
+        if new := count - first_new:
+            self._journal.add_bars(self.symbol, bars, first_new)
+            self._journalled = times[-1]
+        if new > 1:
+            message = f"{self}: {new} bars closed since the last look. Only the newest may trade."
             self._journal.note(now, "caught up", self.symbol, message)

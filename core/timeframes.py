@@ -51,7 +51,7 @@ class Timeframe(Enum):
 
     def close_time(self, open_time: ServerTime) -> ServerTime:
         """Return the first moment after the bar that opens at `open_time`."""
-        if self is not Timeframe.MN1:
+        if self.seconds <= WEEK:
             return open_time + self.seconds
         opened = to_datetime(open_time)
         years, month = divmod(opened.month, 12)

@@ -48,6 +48,11 @@ class Position:
     swap: float = 0.0
     profit: float = 0.0  # at the last quote, without swap
 
+    def worth(self, profit: float) -> "Position":
+        """`replace` would take three times as long, for every position at every quote."""
+        opened = (self.ticket, self.symbol, self.lots, self.open_time, self.open_price)
+        return Position(*opened, self.stop, self.take_profit, self.swap, profit)
+
 
 class Cause(StrEnum):
     SIGNAL = "signal"

@@ -22,7 +22,10 @@ class Conditions:
         high, low = bars.high[-RECENT_BARS:].tolist(), bars.low[-RECENT_BARS:].tolist()
         close = bars.close[-RECENT_BARS:].tolist()
         before = [close[0], *close[:-1]]
-        true_ranges = [max(top, last) - min(bottom, last) for top, bottom, last in zip(high, low, before, strict=True)]
+        true_ranges = [
+            (top if top > last else last) - (bottom if bottom < last else last)  # `max` and `min` take thrice as long
+            for top, bottom, last in zip(high, low, before, strict=True)
+        ]
         spreads = [] if bars.spread is None else [points for points in bars.spread[-RECENT_BARS:].tolist() if points]
         return cls(close[-1], fmean(true_ranges), contract.spread(median(spreads) if spreads else 0))
 

@@ -43,7 +43,10 @@ class Marks:
 
     def after_looking_at(self, account: Account) -> "Marks":
         floating = account.equity - account.balance
-        return replace(self, last_floating=floating, peak_equity=max(self.peak_equity, account.equity))
+        if floating == self.last_floating and account.equity <= self.peak_equity:
+            return self
+        peak, day = max(self.peak_equity, account.equity), (self.day_start, self.day_balance, self.day_equity)
+        return Marks(self.first_equity, peak, floating, self.transfers, *day, self.day_transfers)
 
 
 def day_start(now: ServerTime, rule: DailyLoss, server_clock: ClockRule) -> ServerTime:

@@ -1,8 +1,11 @@
 """Plays a plan into a journal, in such a way that a killed run carries on."""
 
 import time
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 from bridge.backtest.forecasts import OnProgress, calibrated
 from bridge.backtest.plan import Plan
@@ -20,24 +23,43 @@ _PACKAGES = ("core", "strategies", "config", "bridge")
 
 
 class BacktestJournal(Journal):
-    """Nothing outside it depends on what it holds, so it need not commit before each order."""
+    """Nothing outside it depends on what it holds, so it need not commit before each order, nor write row by row."""
+
+    steps_kept = slice(-1, None)  # the end of the horizon, which is what a strategy reads. All would be 4 KB a bar.
 
     def __init__(self, path: Path) -> None:
+        self._unwritten: defaultdict[str, list[Sequence[object]]] = defaultdict(list)  # by their SQL
         super().__init__(path, durable=False)
+
+    def write(self, sql: str, row: Sequence[object]) -> None:
+        self._unwritten[sql].append(row)
+
+    def query(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
+        if any(_may_read(sql, insert) for insert in self._unwritten):
+            self._catch_up()
+        return super().query(sql, values)
 
     def commit(self) -> None:
         """Wait for `save`."""
 
     def save(self) -> None:
+        self._catch_up()
         super().commit()
 
-    def add_forecast(self, signal: Signal, forecast: Forecast) -> None:
-        """Keep the end of the horizon, which is what a strategy reads. All steps would be 4 KB a bar."""
-        super().add_forecast(signal, _last_step(forecast, forecast.own and _last_step(forecast.own, None)))
+    def _catch_up(self) -> None:
+        for sql, rows in self._unwritten.items():
+            self.write_many(sql, rows)
+        self._unwritten.clear()
 
     def holds_another(self, plan: Plan) -> bool:
         stored = self.recall("replay", Progress)
         return stored is not None and stored.inputs != inputs_of(plan)
+
+
+@cache
+def _may_read(query: str, insert: str) -> bool:
+    """Whether `query` names the table that `insert` writes to."""
+    return insert.partition(" INTO ")[2].split()[0] in query
 
 
 class _NoFiles(SignalFiles):
@@ -72,10 +94,3 @@ def inputs_of(plan: Plan) -> dict[str, str]:
     """Return text that differs whenever the outcome may."""
     markets = " ".join(f"{track.first} {track.model.name} {track.model.trained_until}" for track in plan.tracks)
     return fingerprints(plan.tracks, plan.settings) | {"markets": markets, "code": code_digest(*_PACKAGES)}
-
-
-def _last_step(forecast: Forecast, own: Forecast | None) -> Forecast:
-    last = slice(-1, None)
-    return replace(
-        forecast, times=forecast.times[last], mean=forecast.mean[last], quantiles=forecast.quantiles[last], own=own
-    )

@@ -128,18 +128,26 @@ class SimulatedBroker:
             }
         self.ledger.quotes[symbol] = last if last.time >= before.time else last._replace(time=before.time)
         for position in self.held(symbol):
-            # A short closes at the ask. Mirrored, its prices then read as a long's do.
-            side = direction_of(position.lots)
-            spread = 0.0 if side > 0 else last.ask - last.bid
-            first, *extremes = (side * round(bid + spread, 12) for bid in (first_bid, high, low))
-            stop, take_profit = side * position.stop, side * position.take_profit
-            gapped_to_target = take_profit and first >= take_profit
-            # A bar does not say which extreme came first, so the stop is taken to.
-            if stop and min(first, *extremes) <= stop and not gapped_to_target:
-                price = self._slipped(symbol, side * min(first, stop), -side)
-                self._reduce(position, abs(position.lots), price, Cause.STOP)
-            elif take_profit and max(first, *extremes) >= take_profit:
-                self._reduce(position, abs(position.lots), side * max(first, take_profit), Cause.TAKE_PROFIT)
+            self._trigger(position, first_bid, high, low, last.ask - last.bid)
+
+    def _trigger(self, position: Position, first_bid: float, high: float, low: float, spread: float) -> None:
+        """Close a position whose stop or take-profit the bids have reached."""
+        side = direction_of(position.lots)
+
+        def mirrored(bid: float) -> float:
+            """A short closes at the ask. Mirrored, its prices then read as a long's do."""
+            return round(bid, 12) if side > 0 else -round(bid + spread, 12)
+
+        lowest, highest = min(first_bid, high, low), max(first_bid, high, low)
+        worst, best = (lowest, highest) if side > 0 else (highest, lowest)
+        stop, take_profit = side * position.stop, side * position.take_profit
+        gapped_to_target = take_profit and mirrored(first_bid) >= take_profit
+        # A bar does not say which extreme came first, so the stop is taken to.
+        if stop and mirrored(worst) <= stop and not gapped_to_target:
+            price = self._slipped(position.symbol, side * min(mirrored(first_bid), stop), -side)
+            self._reduce(position, abs(position.lots), price, Cause.STOP)
+        elif take_profit and mirrored(best) >= take_profit:
+            self._reduce(position, abs(position.lots), side * max(mirrored(first_bid), take_profit), Cause.TAKE_PROFIT)
 
     def _with_swap(self, position: Position, before: Quote, time: ServerTime) -> Position:
         contract = self._exchange.contract(position.symbol)
@@ -187,7 +195,7 @@ class SimulatedBroker:
         return [position for position in self.ledger.positions.values() if position.symbol == symbol]
 
     def _valued(self, position: Position, quote: Quote) -> Position:
-        return replace(position, profit=self._profit_at(position, quote.price_for(-position.lots)))
+        return position.worth(self._profit_at(position, quote.price_for(-position.lots)))
 
     def _profit_at(self, position: Position, price: float) -> float:
         return self._exchange.profit(position.symbol, position.lots, position.open_price, price)

@@ -63,6 +63,10 @@ class Database:
         except sqlite3.Error as error:
             raise self._explain(error) from None
 
+    def write(self, sql: str, row: Sequence[object]) -> None:
+        """Add a row that nothing needs an answer from."""
+        self.query(sql, row)
+
     def write_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         try:
             self._connection.executemany(sql, rows)

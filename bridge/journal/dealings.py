@@ -23,6 +23,8 @@ class SentOrder(NamedTuple):
 
 
 class Dealings(Database):
+    _transfers: float | None = None  # their total, which the guard asks for at every look
+
     def add_order(self, time: ServerTime, signal: Signal, order: Order, held: float, outcome: Outcome) -> SentOrder:
         terms = (order.action, order.lots, order.stop, order.take_profit, order.position, held)
         sql = """INSERT INTO orders VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?,
@@ -96,10 +98,14 @@ class Dealings(Database):
     def add_cash(self, ticket: int, time: ServerTime, amount: float, *, transfer: bool = False) -> bool:
         """Record any deal's effect on the balance, be it Barcast's or not. Return whether it is new."""
         sql = "INSERT OR IGNORE INTO cash VALUES (?, ?, ?, ?) RETURNING ticket"
+        if transfer:
+            self._transfers = None
         return bool(self.query(sql, (ticket, time, amount, transfer)))
 
     def transfers(self) -> float:
-        return float(self.query("SELECT total(amount) FROM cash WHERE transfer = 1")[0][0])
+        if self._transfers is None:
+            self._transfers = float(self.query("SELECT total(amount) FROM cash WHERE transfer = 1")[0][0])
+        return self._transfers
 
     def result_since(self, time: ServerTime) -> float:
         return float(self.query("SELECT total(amount) FROM cash WHERE transfer = 0 AND time >= ?", (time,))[0][0])

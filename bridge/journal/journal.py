@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from bridge.journal.dealings import Dealings
@@ -11,6 +12,7 @@ from strategies.account import Account
 from strategies.signal import Entry, Mode, Signal, Target
 
 if TYPE_CHECKING:
+    from core.arrays import Floats
     from core.bars import Bars
     from core.forecast import Forecast
 
@@ -28,11 +30,14 @@ class _Paths:
 
 
 class Journal(Dealings):
-    def add_bars(self, symbol: str, bars: "Bars") -> None:
-        """Record closed bars as handled. The key makes a second try fail."""
-        columns = (column.tolist() for column in (bars.seconds, bars.open, bars.high, bars.low, bars.close))
-        rows = ((symbol, bars.timeframe.name, *row) for row in zip(*columns, strict=True))
-        self.write_many("INSERT INTO bars VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+    steps_kept = slice(None)  # of each forecast
+
+    def add_bars(self, symbol: str, bars: "Bars", first: int) -> None:
+        """Record the closed bars from index `first` on as handled. The key makes a second try fail."""
+        timeframe, seconds = bars.timeframe.name, bars.seconds
+        for at in range(first, len(seconds)):
+            prices = bars.open.item(at), bars.high.item(at), bars.low.item(at), bars.close.item(at)
+            self.write("INSERT INTO bars VALUES (?, ?, ?, ?, ?, ?, ?)", (symbol, timeframe, seconds.item(at), *prices))
 
     def last_bar_time(self, symbol: str, timeframe: Timeframe) -> ServerTime | None:
         sql = "SELECT max(time) FROM bars WHERE symbol = ? AND timeframe = ?"
@@ -41,15 +46,26 @@ class Journal(Dealings):
 
     def next_sequence(self, symbol: str, issued: ServerTime) -> int:
         """Count from the time, so that signals from a fresh journal still come after all earlier ones."""
-        last: int | None = self.query("SELECT max(sequence) FROM signals WHERE symbol = ?", (symbol,))[0][0]
-        return issued if last is None else max(issued, last + 1)
+        return max(issued, self._last_sequence(symbol) + 1)
+
+    @cached_property
+    def _sequences(self) -> dict[str, int]:
+        """Each symbol's highest. Only one process writes a journal, so it need be read only once."""
+        return {}
+
+    def _last_sequence(self, symbol: str) -> int:
+        if symbol not in self._sequences:
+            sql = "SELECT coalesce(max(sequence), -(1 << 62)) FROM signals WHERE symbol = ?"
+            [(self._sequences[symbol],)] = self.query(sql, (symbol,))
+        return self._sequences[symbol]
 
     def add_signal(self, signal: Signal) -> None:
         target, entry = signal.target, signal.target.entry
         terms = (entry.expiry, entry.lowest_price, entry.highest_price, entry.max_spread) if entry else (None,) * 4
         head = (signal.symbol, signal.sequence, signal.timeframe.name, signal.bar_time, signal.issued, signal.mode)
         row = (*head, target.reason, target.lots, target.stop, target.take_profit, target.view, *terms)
-        self.query("INSERT INTO signals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+        self._sequences[signal.symbol] = max(signal.sequence, self._last_sequence(signal.symbol))
+        self.write("INSERT INTO signals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
         log.info("signal: %s %s target %+g lots (%s)", signal.symbol, signal.timeframe, target.lots, target.reason)
 
     def last_signal(self, symbol: str, timeframe: Timeframe) -> Signal | None:
@@ -70,12 +86,16 @@ class Journal(Dealings):
         return bool(self.query(sql, (symbol, since, side)))
 
     def add_forecast(self, signal: Signal, forecast: "Forecast") -> None:
-        mean = forecast.mean[:, forecast.columns.index("close")]
-        arrays = (forecast.times.astype("<i8"), mean.astype("<f8"), forecast.quantiles.astype("<f8"))
-        key = (signal.symbol, signal.timeframe.name, signal.bar_time)
-        row = (*key, forecast.model, forecast.lookback, forecast.last_close, *(array.tobytes() for array in arrays))
-        own = forecast.own and forecast.own.quantiles.astype("<f8").tobytes()
-        self.query("INSERT INTO forecasts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (*row, own))
+        steps, own = self.steps_kept, forecast.own
+        row = (
+            *(signal.symbol, signal.timeframe.name, signal.bar_time),
+            *(forecast.model, forecast.lookback, forecast.last_close),
+            forecast.times[steps].astype("<i8").tobytes(),
+            _blob(forecast.mean[steps, forecast.columns.index("close")]),
+            _blob(forecast.quantiles[steps]),
+            own and _blob(own.quantiles[steps]),
+        )
+        self.write("INSERT INTO forecasts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
         if (closes := forecast.sampled_closes) is not None:
             self.store(_paths_name(signal), _Paths(signal.bar_time, closes[:_PATHS_KEPT].tolist()))
 
@@ -98,13 +118,17 @@ class Journal(Dealings):
         return None
 
     def add_equity(self, time: ServerTime, account: Account) -> None:
-        self.query("INSERT OR REPLACE INTO equity VALUES (?, ?, ?)", (time, account.balance, account.equity))
+        self.write("INSERT OR REPLACE INTO equity VALUES (?, ?, ?)", (time, account.balance, account.equity))
 
     def note(self, time: ServerTime, kind: str, symbol: str, message: str, *, once: bool = False) -> None:
         """Record and log an event. With `once`, a message that is there already is dropped."""
         row = (time, kind, symbol, message, message if once else None)
         if self.query("INSERT OR IGNORE INTO events VALUES (NULL, ?, ?, ?, ?, ?) RETURNING id", row):
             log.log(logging.WARNING if kind in ("trouble", "halted") else logging.INFO, "%s: %s", kind, message)
+
+
+def _blob(numbers: "Floats") -> bytes:
+    return numbers.astype("<f8", copy=False).tobytes()
 
 
 def _paths_name(signal: Signal) -> str:

@@ -34,6 +34,16 @@ class Recording:
     legs: tuple[Leg, ...] = ()
 
 
+class _Seen(NamedTuple):
+    """A recording's newest bar and last quote at one moment."""
+
+    now: ServerTime
+    row: int
+    has_ended: bool
+    bar: Bar
+    quote: Quote
+
+
 class _Tape:
     """One recording, seen at any moment. Of a bar that has not ended, only the first tick has happened."""
 
@@ -44,23 +54,27 @@ class _Tape:
         self.times: Sequence[int] = bars.seconds.data
         spread = np.zeros(len(bars)) if bars.spread is None else bars.spread
         self._columns = [column.data for column in (bars.open, bars.high, bars.low, bars.close, spread)]
+        self._seen: _Seen | None = None
 
-    def newest_index(self, now: ServerTime) -> int:
-        index = bisect_right(self.times, now) - 1
-        if index < 0:
-            raise BarcastError(f"{self.contract.symbol} has no bars yet.")
-        return index
+    def at(self, now: ServerTime) -> _Seen:
+        """A step asks many times about one moment, so the last answer is kept."""
+        if self._seen is None or self._seen.now != now:
+            self._seen = self._look(now)
+        return self._seen
 
-    def has_ended(self, index: int, now: ServerTime) -> bool:
-        overtaken = index + 1 < len(self.times) and self.times[index + 1] <= now
-        return overtaken or self.bars.timeframe.close_time(self.times[index]) <= now
-
-    def bar(self, index: int, now: ServerTime) -> Bar:
+    def whole_bar(self, index: int) -> Bar:
         opens, highs, lows, closes, spreads = self._columns
-        price = opens[index]
-        if self.has_ended(index, now):
-            return Bar(self.times[index], price, highs[index], lows[index], closes[index], spreads[index])
-        return Bar(self.times[index], price, price, price, price, spreads[index])
+        return Bar(self.times[index], opens[index], highs[index], lows[index], closes[index], spreads[index])
+
+    def _look(self, now: ServerTime) -> _Seen:
+        if (index := bisect_right(self.times, now) - 1) < 0:
+            raise BarcastError(f"{self.contract.symbol} has no bars yet.")
+        opened, price, spread = self.times[index], self._columns[0][index], self._columns[-1][index]
+        closes = self.bars.timeframe.close_time(opened)
+        has_ended = closes <= now
+        bar = self.whole_bar(index) if has_ended else Bar(opened, price, price, price, price, spread)
+        ask = round(bar.close + self.contract.spread(spread), self.contract.digits)
+        return _Seen(now, index, has_ended, bar, Quote(closes - 1 if has_ended else opened, bar.close, ask))
 
 
 class ReplayTerminal:
@@ -92,21 +106,16 @@ class ReplayTerminal:
         return self._tapes[symbol].contract
 
     def quote(self, symbol: str) -> Quote:
-        tape = self._tapes[symbol]
-        index = tape.newest_index(self.time)
-        bar = tape.bar(index, self.time)
-        time = tape.bars.timeframe.close_time(bar.time) - 1 if tape.has_ended(index, self.time) else bar.time
-        return Quote(time, bar.close, round(bar.close + tape.contract.spread(bar.spread_points), tape.contract.digits))
+        return self._tapes[symbol].at(self.time).quote
 
     def newest_bar(self, symbol: str, timeframe: Timeframe) -> Bar:
-        tape = self._tapes[symbol]
-        return tape.bar(tape.newest_index(self.time), self.time)
+        return self._tapes[symbol].at(self.time).bar
 
     def bars(self, symbol: str, timeframe: Timeframe, before: ServerTime, count: int) -> Bars:
         tape = self._tapes[symbol]
         end = bisect_left(tape.times, min(before, self.time + 1))
         bars = tape.bars[max(0, end - count) : end]
-        if not end or tape.has_ended(end - 1, self.time):
+        if not end or (seen := tape.at(self.time)).has_ended or end <= seen.row:
             return bars
         newest = bars[-1:]
         volume = None if newest.volume is None else np.ones(1)
@@ -115,8 +124,8 @@ class ReplayTerminal:
 
     def price_path(self, symbol: str, since: ServerTime) -> list[Bar]:
         tape = self._tapes[symbol]
-        first = max(0, bisect_right(tape.times, since) - 1)
-        return [tape.bar(index, self.time) for index in range(first, tape.newest_index(self.time) + 1)]
+        first, seen = max(0, bisect_right(tape.times, since) - 1), tape.at(self.time)
+        return [*map(tape.whole_bar, range(first, seen.row)), seen.bar] if first <= seen.row else []
 
     def profit(self, symbol: str, lots: float, open_price: float, close_price: float) -> float:
         tape = self._tapes[symbol]
