@@ -1,5 +1,6 @@
 """What is new in the journal: halts, rejections and fills."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -77,13 +78,14 @@ def _expert_refusal(answer: str) -> str:
 
 def _orders(journal: Journal, since: Bookmark) -> tuple[list[Notice], tuple[int, ...]]:
     """Return the failures, each once for its signal, and the orders whose outcome is still to come."""
-    sql = f"""SELECT id, time, symbol, action, lots, stop, status, message, (
+    sql = """SELECT id, time, symbol, action, lots, stop, status, message, (
             SELECT count(*) FROM orders AS same WHERE same.symbol = o.symbol AND same.sequence = o.sequence
             AND same.action = o.action AND same.status = o.status AND same.id <= o.id)
-        FROM orders AS o WHERE id > ? OR id IN ({", ".join("?" * len(since.doubtful_orders))}) ORDER BY id"""
+        FROM orders AS o WHERE id IN (
+            SELECT id FROM orders WHERE id > ? UNION SELECT value FROM json_each(?)) ORDER BY id"""
     notices, doubtful = [], []
     for number, time, symbol, action, lots, stop, status, message, count in journal.query(
-        sql, (since.order, *since.doubtful_orders)
+        sql, (since.order, json.dumps(since.doubtful_orders))
     ):
         if status in DOUBTFUL:
             doubtful.append(number)

@@ -115,6 +115,14 @@ def test_a_lost_ea_is_told(stage, web):
     assert "The EA is not running" in web.text
 
 
+@pytest.mark.parametrize("stage", ["expert"], indirect=True)
+def test_the_eas_own_daily_cap_is_a_halt(stage, web):
+    stage.next_bar(1, seconds=15).standin.push_price("EURUSD", -0.02)  # 600 of 10,000, through the stop
+    stage.wait(120)
+    assert web.headlines == ["1 fill", "HALTED, 1 fill"]
+    assert "the EA's daily loss cap is reached" in web.text
+
+
 def test_a_loss_floor_is_told_at_once_when_the_rate_limit_is_spent(tmp_path, web):
     settings = {"risk": {"daily_loss": 2}}
     rig = WatchedRig(tmp_path, settings=settings, model=Scripted(deviation=0.01))
