@@ -63,7 +63,7 @@ def measure(model, bars, start, frequencies):
         moves.extend(np.abs(bars.close[scored] - bars.close[scored - 1]).flat)
         both = forced_logits(tokens, stamps[rows], lookback, model.checkpoint.predictor)
         for logits, target in zip(both, targets, strict=True):
-            losses.extend(-log_softmax(logits, axis=0)[target.ravel(), np.arange(target.size)])
+            losses.extend(-np.take_along_axis(log_softmax(logits, axis=-1), target[..., None], axis=-1).ravel())
         baseline.extend((-frequencies[*targets] / 2).flat)
     return len(errors), np.median(errors) / np.median(moves), np.mean(losses), np.mean(baseline)
 

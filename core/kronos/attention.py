@@ -12,7 +12,9 @@ import numpy as np
 from core.kronos.arrays import Array, namespace
 
 # Queries go in blocks, so that the scores stay in the processor's cache and most masked ones are never computed.
-QUERY_BLOCK = 64
+QUERY_BLOCK = 48
+# Within these totals, no weight has overflowed and none that matters has underflowed.
+_LEAST_TOTAL, _MOST_TOTAL = 1e-20, 1e25
 
 
 class Memory(NamedTuple):
@@ -40,19 +42,35 @@ def causal_attention(queries: Array, own: Memory, shared: Memory | None = None) 
     return namespace(queries).concat(blocks, axis=3)
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def _attend(queries: Array, own: Memory, shared: Memory | None) -> Array:
-    xp = namespace(queries)
-    count, length = queries.shape[3], own.length
-    scores = queries @ own.keys.mT  # [A, B, P, T, U]
+    xp, count = namespace(queries), queries.shape[3]
+    memories = (own, shared) if shared else (own,)
+    scores = [_for_all_paths(queries, memory.keys.mT) for memory in memories]  # [A, B, P, T, U] and [A, B, P, T, S]
     if count > 1:
-        scores[..., -count:] += _no_peeking(xp, scores.device)[:count, :count]
-    if shared is not None:
-        scores = xp.concat([scores, _for_all_paths(queries, shared.keys.mT)], axis=-1)  # [A, B, P, T, U + S]
-    weights = xp.exp(scores - xp.max(scores, axis=-1, keepdims=True))
-    mixed = weights[..., :length] @ own.values
-    if shared is not None:
-        mixed += _for_all_paths(weights[..., length:], shared.values)
-    return mixed / weights.sum(axis=-1, keepdims=True)
+        scores[0][..., -count:] += _no_peeking(xp, queries.device)[:count, :count]
+    # Softmax is the same whatever is subtracted from a query's scores. Finding and subtracting the largest costs more
+    # than the exponential, so it is done only for the queries that need it.
+    weights, total = _weigh(scores)
+    if not (is_safe := (total > _LEAST_TOTAL) & (total < _MOST_TOTAL)).all():
+        largest = xp.max(xp.concat(scores, axis=-1), axis=-1, keepdims=True)
+        weights, total = _weigh([part - xp.where(is_safe, 0.0, largest) for part in scores])
+    mixed = _for_all_paths(weights[0], own.values)
+    if shared:
+        mixed += _for_all_paths(weights[1], shared.values)
+    return mixed / total
+
+
+def _weigh(scores: list[Array]) -> tuple[list[Array], Array]:
+    xp = namespace(scores[0])
+    weights = [xp.exp(part) for part in scores]
+    return weights, sum(map(_totals, weights[1:]), _totals(weights[0]))
+
+
+def _totals(x: Array) -> Array:
+    """A product with ones is several times as quick as a sum over short rows. [..., U] -> [..., 1]."""
+    ones = namespace(x).ones(x.shape[-1], dtype=x.dtype, device=x.device)
+    return (x.reshape(-1, len(ones)) @ ones).reshape(*x.shape[:-1], 1)
 
 
 @cache
@@ -61,43 +79,8 @@ def _no_peeking(xp: Any, device: Any) -> Array:
 
 
 def _for_all_paths(rows: Array, matrix: Array) -> Array:
-    """Multiply the rows of all paths by one matrix in one product, where broadcasting would make P of them."""
+    """Return `rows @ matrix`. Where the paths share the matrix it is one product, and broadcasting would make P."""
     heads, markets, paths, count, width = rows.shape
+    if matrix.shape[2] == paths:
+        return rows @ matrix
     return (rows.reshape(heads, markets, 1, paths * count, width) @ matrix).reshape(heads, markets, paths, count, -1)
-
-
-class Cache:
-    """What one attention layer has read: the history once, and up to `room` more tokens for each path. NumPy only."""
-
-    def __init__(self, room: int, shared: Memory | None = None) -> None:
-        self._room = room
-        self._shared = shared
-        self._store: Memory | None = None
-        self._used = 0
-
-    @property
-    def length(self) -> int:
-        return self._used + (self._shared.length if self._shared else 0)
-
-    def branch(self, room: int) -> "Cache":
-        """Return a cache for paths that share all that this one, a single path, has read."""
-        return Cache(room, self._store and self._store.first(self._used))
-
-    def append(self, new: Memory) -> None:
-        start, self._used = self._used, self._used + new.length
-        if new.length == self._room:
-            # Laid out so that neither product of the attention has to transpose them, at every step.
-            self._store = Memory(new.keys.mT.copy().mT, new.values.copy())
-            return
-        if self._store is None:
-            heads, markets, paths, _, width = new.keys.shape
-            self._store = Memory(*np.empty((2, heads, markets, paths, self._room, width), dtype=np.float32))
-        self._store.keys[:, :, :, start : self._used] = new.keys
-        self._store.values[:, :, :, start : self._used] = new.values
-
-    def attend(self, queries: Array) -> Array:
-        """Return `causal_attention` for the queries of the latest tokens."""
-        if self._store is not None:
-            return causal_attention(queries, self._store.first(self._used), self._shared)
-        assert self._shared is not None
-        return causal_attention(queries, self._shared)

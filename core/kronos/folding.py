@@ -11,7 +11,8 @@ from dataclasses import replace
 
 from core.kronos.arrays import Array, Tensors, namespace
 from core.kronos.config import FINE_HEADS, PredictorConfig, Sizes, TokenizerConfig
-from core.kronos.layers import Block, Linear, Transformer
+from core.kronos.layers import Block, Transformer
+from core.kronos.linear import Linear, Projection, linears
 from core.kronos.predictor import Predictor
 from core.kronos.tokenizer import Tokenizer
 from core.stamps import STAMP_FIELDS
@@ -48,7 +49,10 @@ def fold_predictor(tensors: Tensors, config: PredictorConfig) -> Predictor:
     fusion = tensors.read("embedding.fusion_proj.weight", width, 2 * width).mT * math.sqrt(width)
     table = "weight" if config.learn_te else "emb.weight"
     query, key, value, mix = _projections(tensors, "dep_layer.cross_attn", width)
-    fine_head = _linear(tensors, "head.proj_s2", fine_size, width)
+    head = _projection(tensors, "head.proj_s2", fine_size, width)
+    fine_keys_values, fine_mix, fine_head = linears(
+        _stacked(key, value), mix, Projection(head.weight * tensors.read("dep_layer.norm.weight", width), head.bias)
+    )
     return Predictor(
         config=config,
         coarse_inputs=coarse @ fusion[:width] + tensors.read("embedding.fusion_proj.bias", width),
@@ -57,13 +61,13 @@ def fold_predictor(tensors: Tensors, config: PredictorConfig) -> Predictor:
             tensors.read(f"time_emb.{field}_embed.{table}", _CALENDAR_ROWS[field], width) for field in STAMP_FIELDS
         ),
         trunk=_transformer(tensors, "transformer", config.n_layers, config, like=coarse),
-        trunk_gain=tensors.read("norm.weight", width)[:, None],
+        trunk_gain=tensors.read("norm.weight", width),
         coarse_head=_linear(tensors, "head.proj_s1", coarse_size, width),
         # The query is the bare coarse embedding, without the input's factor of sqrt(D).
-        fine_queries=(coarse @ query.weight.mT + query.bias.mT) / math.sqrt(width // FINE_HEADS),
-        fine_keys_values=_stacked(key, value),
-        fine_mix=mix,
-        fine_head=Linear(fine_head.weight * tensors.read("dep_layer.norm.weight", width), fine_head.bias),
+        fine_queries=(coarse @ query.weight.mT + query.bias) / math.sqrt(width // FINE_HEADS),
+        fine_keys_values=fine_keys_values,
+        fine_mix=fine_mix,
+        fine_head=fine_head,
     )
 
 
@@ -82,28 +86,41 @@ def rotary_frequencies(head_width: int, like: Array) -> Array:
 
 
 def _block(tensors: Tensors, name: str, sizes: Sizes) -> Block:
-    width, hidden = sizes.d_model, sizes.ff_dim
+    width, hidden, heads = sizes.d_model, sizes.ff_dim, sizes.n_heads
     query, key, value, mix = _projections(tensors, f"{name}.self_attn", width)
-    scale = 1 / math.sqrt(width // sizes.n_heads)
-    attention = _stacked(Linear(query.weight * scale, query.bias * scale), key, value)
+    scaled_query = Projection(*(part / math.sqrt(width // heads) for part in query))
+    attention = _stacked(_paired(scaled_query, heads), _paired(key, heads), value)
     gate, up = (tensors.read(f"{name}.ffn.{part}.weight", hidden, width) for part in ("w1", "w3"))
-    half_gate_and_up = namespace(gate).concat([gate / 2, up])
+    attention_gain, gain = (tensors.read(f"{name}.{norm}.weight", width) for norm in ("norm1", "norm2"))
     return Block(
-        queries_keys_values=Linear(attention.weight * tensors.read(f"{name}.norm1.weight", width), attention.bias),
-        mix=mix,
-        half_gate_and_up=Linear(half_gate_and_up * tensors.read(f"{name}.norm2.weight", width)),
-        down=Linear(tensors.read(f"{name}.ffn.w2.weight", width, hidden)),
+        *linears(
+            Projection(attention.weight * attention_gain, attention.bias),
+            mix,
+            Projection(gate * (gain / 2)),
+            Projection(up * gain),
+            Projection(tensors.read(f"{name}.ffn.w2.weight", width, hidden)),
+        )
     )
 
 
-def _projections(tensors: Tensors, name: str, width: int) -> list[Linear]:
-    return [_linear(tensors, f"{name}.{part}_proj", width, width) for part in ("q", "k", "v", "out")]
+def _paired(projection: Projection, heads: int) -> Projection:
+    """The rotary embedding pairs the two halves of each head. Side by side, a pair is one complex number."""
+    xp, outputs = namespace(projection.bias), len(projection.bias)
+    order = xp.arange(outputs, device=projection.bias.device).reshape(heads, 2, -1).mT.reshape(-1)
+    return Projection(projection.weight[order], projection.bias[order])
+
+
+def _projections(tensors: Tensors, name: str, width: int) -> list[Projection]:
+    return [_projection(tensors, f"{name}.{part}_proj", width, width) for part in ("q", "k", "v", "out")]
+
+
+def _projection(tensors: Tensors, name: str, outputs: int, inputs: int) -> Projection:
+    return Projection(tensors.read(f"{name}.weight", outputs, inputs), tensors.read(f"{name}.bias", outputs))
 
 
 def _linear(tensors: Tensors, name: str, outputs: int, inputs: int) -> Linear:
-    return Linear(tensors.read(f"{name}.weight", outputs, inputs), tensors.read(f"{name}.bias", outputs)[:, None])
+    return linears(_projection(tensors, name, outputs, inputs))[0]
 
 
-def _stacked(*layers: Linear) -> Linear:
-    xp = namespace(layers[0].weight)
-    return Linear(xp.concat([layer.weight for layer in layers]), xp.concat([layer.bias for layer in layers]))
+def _stacked(*projections: Projection) -> Projection:
+    return Projection(*map(namespace(projections[0].weight).concat, zip(*projections, strict=True)))

@@ -11,7 +11,7 @@ from core.errors import BarcastError
 from core.forecast import Forecast
 from core.forecaster import Forecaster
 from core.kronos.checkpoint import Checkpoint, load_checkpoint
-from core.kronos.generation import generate
+from core.kronos.generation import Generation
 from core.kronos.hub import fetch
 from core.kronos.prices import COLUMNS, normalise, repair
 from core.kronos.sampling import Sampler
@@ -19,6 +19,7 @@ from core.kronos.sources import Name, find_sources
 from core.options import ForecastOptions, Window, paper_window
 from core.servertime import ServerTime
 from core.stamps import calendar_stamps
+from core.threads import allowed_threads, one_thread
 from core.timeframes import Timeframe
 
 _LONGEST_LOOKBACK = 8_192  # the tokenizer attends over all of it, in quadratic time
@@ -75,18 +76,13 @@ class Kronos(Forecaster):
     def predict_batch(
         self, histories: Sequence[Bars], times: Sequence[Times], options: ForecastOptions, sampler: Sampler
     ) -> list[Forecast]:
-        """`predict` for markets of equal look-back and horizon, in one pass. `sampler` holds a seed for each."""
+        """`predict` for markets of equal look-back and horizon, together. `sampler` holds a seed for each."""
         inputs = [normalise(bars, raw=options.raw) for bars in histories]
         all_times = np.concatenate([[bars.time for bars in histories], times], axis=1)
-        outputs = generate(
-            np.stack([normalised.values for normalised in inputs]),
-            calendar_stamps(all_times),
-            self.checkpoint.predictor,
-            self.checkpoint.tokenizer,
-            options.context or self.context,
-            options.paths,
-            sampler,
-        )
+        w, threads = self.checkpoint, allowed_threads() if self.wants_all_cores else 1
+        generate = Generation(w.predictor, w.tokenizer, options.context or self.context, options.paths)
+        with one_thread():
+            outputs = generate(np.stack([one.values for one in inputs]), calendar_stamps(all_times), sampler, threads)
         forecasts = []
         for bars, future, normalised, output in zip(histories, times, inputs, outputs, strict=True):
             paths = normalised.restore(output) if options.raw else repair(normalised.restore(output), bars)

@@ -3,12 +3,15 @@
 B: markets, P: paths, T: bars, L: look-back, H: horizon, D: model width, V: a token's vocabulary.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from core.kronos.arrays import Array, rows
-from core.kronos.attention import Cache, Memory, causal_attention
+from core.kronos.attention import Memory, causal_attention
+from core.kronos.cache import Cache
 from core.kronos.config import FINE_HEADS, PredictorConfig
-from core.kronos.layers import Grid, Linear, Transformer, join_heads, rms_norm, split_heads, transform
+from core.kronos.layers import Transformer, join_heads, rms_norm, split_heads, transform
+from core.kronos.linear import Linear
 from core.kronos.tokenizer import Tokens
 
 
@@ -19,7 +22,7 @@ class Predictor:
     fine_inputs: Array  # [V, D]
     calendar_tables: tuple[Array, ...]  # [values, D] for each of the stamp's fields
     trunk: Transformer
-    trunk_gain: Array  # [D, 1]
+    trunk_gain: Array  # [D]
     coarse_head: Linear
     fine_queries: Array  # [V, D], for each coarse token
     fine_keys_values: Linear
@@ -32,41 +35,38 @@ def embed_calendar(stamps: Array, w: Predictor) -> Array:
     return sum(rows(table, stamps[..., field]) for field, table in enumerate(w.calendar_tables))
 
 
-def hidden_states(tokens: Tokens, calendar: Array, w: Predictor, caches: tuple[Cache, ...] = ()) -> Array:
-    """Run the trunk. tokens: [B, P, T], calendar: [B, 1, T, D] -> [D, B * P * T]."""
+def hidden_states(tokens: Tokens, calendar: Array, w: Predictor, caches: Sequence[Cache] = ()) -> Array:
+    """Run the trunk. tokens: [B, P, T], calendar: [B, 1, T, D] -> [B, P, T, D]."""
     x = rows(w.coarse_inputs, tokens.coarse) + rows(w.fine_inputs, tokens.fine) + calendar
-    columns = x.reshape(-1, x.shape[-1]).mT
-    return rms_norm(transform(columns, w.trunk, Grid(*tokens.coarse.shape), caches)) * w.trunk_gain
+    return rms_norm(transform(x, w.trunk, caches)) * w.trunk_gain
 
 
-def fine_memory(hidden: Array, w: Predictor, grid: Grid) -> Memory:
+def fine_memory(hidden: Array, w: Predictor) -> Memory:
     """Return what the fine-token layer attends to.
 
     Nothing here is rotated. The reference turns keys by the angles of its query's positions, and when it
     forecasts it has one query, at position 0.
     """
-    both = split_heads(w.fine_keys_values(hidden), 2 * FINE_HEADS, grid)
+    both = split_heads(w.fine_keys_values(hidden), 2 * FINE_HEADS)
     return Memory(both[:FINE_HEADS], both[FINE_HEADS:])
 
 
 def fine_queries(coarse: Array, w: Predictor) -> Array:
     """[B, P, T] -> [FINE_HEADS, B, P, T, D / FINE_HEADS]."""
-    return split_heads(rows(w.fine_queries, coarse.reshape(-1)).mT, FINE_HEADS, Grid(*coarse.shape))
+    return split_heads(rows(w.fine_queries, coarse), FINE_HEADS)
 
 
 def fine_logits(hidden: Array, attended: Array, w: Predictor) -> Array:
-    """Combine the hidden states with what their `fine_queries` found. -> [V, B * P * T]."""
+    """Combine the hidden states with what their `fine_queries` found. -> [B, P, T, V]."""
     return w.fine_head(rms_norm(hidden + w.fine_mix(join_heads(attended))))
 
 
 def forced_logits(tokens: Tokens, stamps: Array, lookback: int, w: Predictor) -> tuple[Array, Array]:
     """Return the logits that forecasting would give for each bar after the look-back, had it drawn `tokens`.
 
-    tokens: [B, 1, L + H], stamps: [B, 1, L + H, 5] -> coarse and fine, [V, B * H] each.
+    tokens: [B, 1, L + H], stamps: [B, 1, L + H, 5] -> coarse and fine, [B, 1, H, V] each.
     """
-    read = tokens.between(0, -1)
-    grid = Grid(*read.coarse.shape)
-    hidden = hidden_states(read, embed_calendar(stamps[:, :, :-1], w), w)
-    latest = hidden.reshape(-1, *grid)[..., lookback - 1 :].reshape(len(hidden), -1)
-    attended = causal_attention(fine_queries(tokens.coarse[..., lookback:], w), fine_memory(hidden, w, grid))
+    hidden = hidden_states(tokens.between(0, -1), embed_calendar(stamps[:, :, :-1], w), w)
+    latest = hidden[:, :, lookback - 1 :]
+    attended = causal_attention(fine_queries(tokens.coarse[..., lookback:], w), fine_memory(hidden, w))
     return w.coarse_head(latest), fine_logits(latest, attended, w)

@@ -1,6 +1,9 @@
 """Choose tokens from logits. B: markets, P: paths, V: vocabulary."""
 
 from collections.abc import Sequence
+from copy import copy
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -24,6 +27,12 @@ class Sampler:
         self._options = options
         self._streams = [_Stream(seed) for seed in seeds]
         self.is_greedy = options.temperature < _COLDEST or options.top_k == 1
+
+    def of_markets(self, markets: range) -> Self:
+        """Return a sampler that makes the same draws for these markets, and that another thread may use."""
+        own = copy(self)
+        own._streams = [_Stream(self._streams[market].seed) for market in markets]
+        return own
 
     def choose(self, logits: Array, draw: int, paths: range) -> Array:
         """Return a token for each path. Step t makes the draws 2t and 2t + 1. [B, P, V] -> [B, P]."""
@@ -53,8 +62,11 @@ class _Stream:
     """Random 64-bit words that can be read in any order."""
 
     def __init__(self, seed: int) -> None:
-        self._generator = np.random.PCG64DXSM(seed)
-        self._position = 0
+        self.seed, self._position = seed, 0
+
+    @cached_property
+    def _generator(self) -> np.random.PCG64DXSM:
+        return np.random.PCG64DXSM(self.seed)
 
     def read(self, start: int, count: int) -> Array:
         self._generator.advance((start - self._position) % (1 << 128))

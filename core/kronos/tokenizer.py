@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.kronos.arrays import Array, namespace
-from core.kronos.attention import Cache
+from core.kronos.arrays import Array, namespace, sum_of_squares
+from core.kronos.cache import Cache
 from core.kronos.config import TokenizerConfig
-from core.kronos.layers import Grid, Linear, Transformer, transform
+from core.kronos.layers import Transformer, transform
+from core.kronos.linear import Linear
 
 _NEARLY_ZERO = 1e-24
 
@@ -23,6 +24,9 @@ class Tokens(NamedTuple):
 
     def between(self, start: int, stop: int | None = None) -> "Tokens":
         return Tokens(self.coarse[..., start:stop], self.fine[..., start:stop])
+
+    def of_paths(self, paths: range) -> "Tokens":
+        return Tokens(*(tokens[:, paths.start : paths.stop] for tokens in self))
 
 
 @dataclass(frozen=True)
@@ -36,12 +40,10 @@ class Tokenizer:
     to_bars: Linear
 
 
-def encode(bars: Array, w: Tokenizer) -> Array:
+def encode(bars: Array, w: Tokenizer, caches: Sequence[Cache] = ()) -> Array:
     """Return each normalised bar's latent, a point on the unit sphere. [B, P, T, C] -> [B, P, T, Z]."""
-    grid = Grid(*bars.shape[:-1])
-    x = w.from_bars(bars.reshape(-1, bars.shape[-1]).mT)
-    latent = w.to_latent(transform(x, w.encoder, grid))
-    return (latent * ((latent * latent).sum(axis=0) + _NEARLY_ZERO) ** -0.5).mT.reshape(*grid, -1)
+    latent = w.to_latent(transform(w.from_bars(bars), w.encoder, caches))
+    return latent * (sum_of_squares(latent) + _NEARLY_ZERO) ** -0.5
 
 
 def quantise(latent: Array, config: TokenizerConfig) -> Tokens:
@@ -60,6 +62,4 @@ def code_of(tokens: Tokens, config: TokenizerConfig) -> Array:
 
 def decode(code: Array, w: Tokenizer, caches: Sequence[Cache] = ()) -> Array:
     """Return the normalised bars. [B, P, T, Z] -> [B, P, T, C]."""
-    grid = Grid(*code.shape[:-1])
-    x = w.from_code(code.reshape(-1, code.shape[-1]).mT)
-    return w.to_bars(transform(x, w.decoder, grid, caches)).mT.reshape(*grid, -1)
+    return w.to_bars(transform(w.from_code(code), w.decoder, caches))

@@ -131,7 +131,7 @@ class PredictorTask:
     def _token_loss(self, batch: Batch, w: Predictor) -> Tensor:
         tokens = quantise(encode(batch.bars, self._tokenizer), self._tokenizer.config)
         coarse, fine = (
-            functional.cross_entropy(logits.mT.contiguous(), target.reshape(-1))
+            functional.cross_entropy(logits.flatten(end_dim=-2), target.reshape(-1))
             for logits, target in zip(
                 forced_logits(tokens, batch.stamps, batch.lookback, w), tokens.between(batch.lookback), strict=True
             )

@@ -7,7 +7,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from core import load_model
-from core.kronos import attention, folding, generation, layers, sampling, tracing
+from core.kronos import attention, folding, generation, layers, reader, sampling, tracing
 from core.kronos.config import PredictorConfig, read_config
 from core.kronos.predictor import embed_calendar, fine_logits, fine_memory, fine_queries, hidden_states
 from core.kronos.tokenizer import Tokens
@@ -57,6 +57,18 @@ def test_published_shapes_agree(tmp_path, size):
 )
 def test_other_sizes_agree(tmp_path, sizes):
     assert failures(load_model(write_random_checkpoint(tmp_path, **sizes))) == []
+
+
+@pytest.mark.parametrize("shift", [300.0, -300.0])
+def test_attention_scores_beyond_the_range_of_the_exponential_agree(tmp_path, shift):
+    def move_every_score(tensors):
+        # The slowest pair of each head hardly turns, so these add about `shift` to every score of the first head.
+        tensors["transformer.0.self_attn.q_proj.bias"][7] = 4 * 300**0.5
+        tensors["transformer.0.self_attn.k_proj.bias"][7] = shift / 300**0.5
+        tensors["transformer.0.self_attn.q_proj.weight"][7] = tensors["transformer.0.self_attn.k_proj.weight"][7] = 0
+
+    edit_weights(write_random_checkpoint(tmp_path) / "model", move_every_score)
+    assert failures(load_model(tmp_path)) == []
 
 
 def test_half_precision_weights_agree(tmp_path):
@@ -132,33 +144,33 @@ FAULTS = {
     "positions restart after the history": (
         layers,
         "rotation",
-        lambda real: lambda frequencies, _, grid: real(frequencies, 0, grid),
+        lambda real: lambda w, _, count: real(w, 0, count),
         "growing",
         "coarse logits",
     ),
     "paths swap their queries": (
         attention,
         "_for_all_paths",
-        lambda real: lambda rows, matrix: real(rows[:, :, ::-1], matrix),
+        lambda real: lambda rows, matrix: real(rows[:, :, ::-1] if matrix.shape[2] == 1 else rows, matrix),
         "growing",
         "coarse logits",
     ),
     "window does not slide": (
         generation,
         "_sample",
-        lambda real: lambda history, calendar, w, context, *rest: real(history, calendar, w, context + 1, *rest),
+        lambda real: lambda *given: real(*given[:-2], given[-2] + 1, given[-1]),
         "sliding",
         "coarse logits",
     ),
     "decoder sees too much": (
         generation,
-        "_decode_after",
-        lambda real: lambda history, future, w, context: real(history, future, w, context + 1),
+        "_decoder_after",
+        lambda real: lambda history, horizon, w, context: real(history, horizon, w, context + 1),
         "sliding",
         "forecast",
     ),
     "fine query of another token": (
-        generation,
+        reader,
         "fine_queries",
         lambda real: lambda coarse, w: real(coarse ^ 1, w),
         "growing",
@@ -171,7 +183,7 @@ FAULTS = {
         "overfull",
         "greedy coarse",
     ),
-    "not a number": (generation, "fine_logits", lambda real: lambda *a: real(*a) * np.nan, "growing", "fine logits"),
+    "not a number": (reader, "fine_logits", lambda real: lambda *a: real(*a) * np.nan, "growing", "fine logits"),
 }
 
 
@@ -199,10 +211,10 @@ def test_torch_differentiates_the_same_layers(folder):
     coarse_logits, hidden = reference.decode_s1(coarse, fine, stamps)
     theirs = coarse_logits.square().mean() + reference.decode_s2(hidden, fine[:, -1:])[:, -1].square().mean()
 
-    w, grid = folding.fold_predictor(Parameters(), read_config(folder / "model", PredictorConfig)), (2, 1, 70)
+    w = folding.fold_predictor(Parameters(), read_config(folder / "model", PredictorConfig))
     hidden = hidden_states(Tokens(coarse[:, None], fine[:, None]), embed_calendar(stamps[:, None], w), w)
-    attended = attention.causal_attention(fine_queries(fine[:, None], w), fine_memory(hidden, w, layers.Grid(*grid)))
-    ours = w.coarse_head(hidden).square().mean() + fine_logits(hidden, attended, w)[:, 69::70].square().mean()
+    attended = attention.causal_attention(fine_queries(fine[:, None], w), fine_memory(hidden, w))
+    ours = w.coarse_head(hidden).square().mean() + fine_logits(hidden, attended, w)[:, :, -1].square().mean()
 
     gradients = (torch.autograd.grad(loss, list(parameters.values())) for loss in (ours, theirs))
     for name, our_gradient, their_gradient in zip(parameters, *gradients, strict=True):

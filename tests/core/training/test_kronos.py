@@ -55,8 +55,8 @@ def test_training_logits_are_those_of_the_forecast(base):
     )
     predictor = fold_predictor(_Tensors.of(read_stored(base / "model").weights), model.checkpoint.predictor.config)
     coarse, fine = forced_logits(tokens, torch.tensor(paths[0].stamps)[None, None], lookback, predictor)
-    np.testing.assert_allclose(coarse.T, np.concatenate([path.coarse_logits for path in paths]), atol=1e-4)
-    np.testing.assert_allclose(fine.T, np.concatenate([path.fine_logits for path in paths]), atol=1e-4)
+    np.testing.assert_allclose(coarse.flatten(0, 2), np.concatenate([path.coarse_logits for path in paths]), atol=1e-4)
+    np.testing.assert_allclose(fine.flatten(0, 2), np.concatenate([path.fine_logits for path in paths]), atol=1e-4)
 
 
 def test_window_is_scaled_as_its_forecast_would_be_and_by_nothing_later():
