@@ -1,12 +1,16 @@
 """Gathers what the pure decision needs from the terminal, the journal and the other markets."""
 
-from collections.abc import Iterator, Sequence
-from functools import cache, cached_property, partial
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property, partial
+from typing import NamedTuple
 
 from bridge.guard import Guard
 from bridge.journal import Journal
 from bridge.market import Due, Market
-from bridge.terminal.protocol import Terminal
+from bridge.terminal.calculators import Listening, Remembering
+from bridge.terminal.errors import TerminalLostError
+from bridge.terminal.protocol import Sum, Terminal
 from core.forecast import Forecast
 from core.servertime import HOUR, ServerTime
 from strategies.account import Account, Cause, direction_of
@@ -14,7 +18,8 @@ from strategies.conditions import Conditions
 from strategies.portfolio import Commitment
 from strategies.signal import Signal, Target
 from strategies.situation import Room, Situation
-from strategies.targets import choose_target
+from strategies.strategy import View
+from strategies.targets import choose_target, round_trip_cost, take_view
 
 
 def reason_to_be_flat(market: Market, guard: Guard, now: ServerTime, account: Account) -> str:
@@ -24,17 +29,12 @@ def reason_to_be_flat(market: Market, guard: Guard, now: ServerTime, account: Ac
     return guard.flatten or ("flat before the weekend" if is_late else "")
 
 
-class _Remembering:
-    """A calculator that asks the terminal each question once. Every new position asks about all the others."""
+class Ready(NamedTuple):
+    """A market whose signal is due, and the forecast to decide it by."""
 
-    def __init__(self, terminal: Terminal) -> None:
-        self._profit, self._margin = cache(terminal.profit), cache(terminal.margin)
-
-    def profit(self, symbol: str, lots: float, open_price: float, close_price: float) -> float:
-        return self._profit(symbol, lots, open_price, close_price)
-
-    def margin(self, symbol: str, lots: float, price: float) -> float:
-        return self._margin(symbol, lots, price)
+    market: Market
+    due: Due
+    forecast: Forecast
 
 
 class Decisions:
@@ -52,22 +52,61 @@ class Decisions:
         self._markets, self._terminal, self._journal, self._guard = markets, terminal, journal, guard
         self._account, self._now = account, now
         self._waiting: dict[str, Commitment | None] = {}  # by signal
+        self._situations: dict[Market, Situation] = {}
+        self._views: dict[Market, View | None] = {}
         self._decided: set[Market] = set()
-        self._calculator = _Remembering(terminal) if len(markets) > 1 else terminal
+        self._calculator = Remembering(terminal) if len(markets) > 1 else terminal
 
-    def target(self, market: Market, due: Due, forecast: Forecast) -> Target:
-        if not market.chosen.trade:
-            return Target("this market only forecasts")
-        if why := reason_to_be_flat(market, self._guard, self._now, self._account):
+    def reading_ahead(self, ready: Sequence[Ready]) -> AbstractContextManager[None]:
+        """Return a block in which to ask for these markets' targets, with the terminal's sums fetched in bulk."""
+        return self._terminal.reading_sums(self._sums(self._ask_cost, ready), self._sums(self._ask_size, ready))
+
+    def target(self, ready: Ready) -> Target:
+        market = ready.market
+        if why := self._reason_for_no_view(market):
             return Target(why)
-        contract = self._terminal.contract(market.symbol)
-        conditions = Conditions.after(due.bars, contract)
-        situation = Situation(contract, conditions, self._account, self._calculator, market.limits)
-        target = choose_target(
-            market.strategy, due.bars, forecast, situation, partial(self._room, market, due, forecast)
-        )
+        situation = self._situation(ready)
+        target = choose_target(market.strategy, self._view(ready, situation), situation, partial(self._room, *ready))
         self._decided.add(market)
         return target
+
+    def _reason_for_no_view(self, market: Market) -> str:
+        if not market.chosen.trade:
+            return "this market only forecasts"
+        return reason_to_be_flat(market, self._guard, self._now, self._account)
+
+    def _situation(self, ready: Ready) -> Situation:
+        if (market := ready.market) not in self._situations:
+            contract = self._terminal.contract(market.symbol)
+            conditions = Conditions.after(ready.due.bars, contract)
+            self._situations[market] = Situation(contract, conditions, self._account, self._calculator, market.limits)
+        return self._situations[market]
+
+    def _view(self, ready: Ready, situation: Situation) -> View | None:
+        """A strategy is asked once."""
+        if (market := ready.market) not in self._views:
+            self._views[market] = take_view(market.strategy, ready.due.bars, ready.forecast, situation)
+        return self._views[market]
+
+    def _sums(self, ask: Callable[[Ready, Listening], None], ready: Sequence[Ready]) -> Iterator[Sum]:
+        listening = Listening()
+        for one in ready:
+            try:
+                if not self._reason_for_no_view(one.market):
+                    ask(one, listening)
+            except TerminalLostError:
+                raise
+            except Exception:  # it comes again when the market's target is asked for
+                continue
+        yield from listening.asked
+
+    def _ask_cost(self, ready: Ready, listening: Listening) -> None:
+        round_trip_cost(self._situation(ready)._replace(calculator=listening))
+
+    def _ask_size(self, ready: Ready, listening: Listening) -> None:
+        situation = self._situation(ready)
+        view = self._view(ready, situation)
+        choose_target(ready.market.strategy, view, situation._replace(calculator=listening), partial(Room, self._now))
 
     def _room(self, market: Market, due: Due, forecast: Forecast) -> Room:
         next_open = int(forecast.times[0].astype(int))

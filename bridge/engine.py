@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar, TypeVarTuple
 
-from bridge.decisions import Decisions, reason_to_be_flat
+from bridge.decisions import Decisions, Ready, reason_to_be_flat
 from bridge.execution.handover import Handover
 from bridge.execution.protocol import Broker, Executor
 from bridge.forecasting import Forecasting
@@ -59,6 +59,7 @@ class Engine:
         self.markets, self.desk = markets, desk
         self._terminal, self._journal, self._troubles = terminal, journal, troubles
         self._traded = [market for market in markets if market.chosen.trade]
+        self._watched = [(market.symbol, market.timeframe) for market in markets]
         self._failed: set[Market] = set()
         self._handover = Handover(desk.mode, journal) if desk.broker.is_remote else None
         # A crash may have come between the journal and the file.
@@ -82,8 +83,9 @@ class Engine:
         self.desk.guard.watch(account, now, self._terminal.clock_rule())
         if ready:
             decisions = Decisions(self._traded, self._terminal, self._journal, self.desk.guard, account, now)
-            for market, due, forecast in ready:
-                self._attempt(market, self._decide, decisions, due, forecast, account)
+            with decisions.reading_ahead(ready):
+                for one in ready:
+                    self._attempt(one.market, self._decide, decisions, one, account)
             self._journal.add_equity(now, account)
         for market in self.markets:
             self._overrule(market, account, now)
@@ -121,30 +123,38 @@ class Engine:
             self._troubles.report(self._terminal.now(), str(market), error, market.symbol)
             return None
 
-    def _forecasts(self, now: ServerTime) -> list[tuple[Market, Due, Forecast]]:
+    def _forecasts(self, now: ServerTime) -> list[Ready]:
+        with self._terminal.reading_bars(self._watched):
+            polled = [(market, self._attempt(market, Market.poll, self._terminal, now)) for market in self.markets]
         # Live, a warm-up goes in slices, so that the positions are looked after in between.
         until = time.perf_counter() + _WARM_UP_SLICE_SECONDS if self._troubles else math.inf
-        due = {market: one for market in self.markets if (one := self._attempt(market, self._poll, now, until))}
-        Forecasting.run_models([(market.forecasting, one.bars) for market, one in due.items()])
+        due = [
+            (market, one)
+            for market, one in polled
+            if market not in self._failed and self._attempt(market, self._warm_up, until) and one
+        ]
+        Forecasting.run_models((market.forecasting, one.bars) for market, one in due)
         return [
-            (market, one, forecast)
-            for market, one in due.items()
+            Ready(market, one, forecast)
+            for market, one in due
             if (forecast := self._attempt(market, self._forecast, one))
         ]
 
-    def _poll(self, market: Market, now: ServerTime, warm_up_until: float) -> Due | None:
-        due = market.poll(self._terminal, now)
-        if self._troubles and (count := len(market.closed or ())) < market.warm_up:
-            raise BarcastError(f"the model needs {market.warm_up} closed bars, and the terminal has {count}.")
-        if market.closed is None or len(market.closed) < market.warm_up:
-            return None
-        return due if market.forecasting.warm_up(market.closed, warm_up_until) else None
+    def _warm_up(self, market: Market, until: float) -> bool:
+        """Return whether the market is ready to forecast."""
+        bars = market.closed
+        if bars is not None and len(bars) >= market.warm_up:
+            return market.forecasting.warm_up(bars, until)
+        if self._troubles:
+            raise BarcastError(f"the model needs {market.warm_up} closed bars, and the terminal has {len(bars or ())}.")
+        return False
 
     def _forecast(self, market: Market, due: Due) -> Forecast:
         return market.forecasting.forecast(due.bars)
 
-    def _decide(self, market: Market, decisions: Decisions, due: Due, forecast: Forecast, account: Account) -> None:
-        target = self._no_looser(market, decisions.target(market, due, forecast), account)
+    def _decide(self, market: Market, decisions: Decisions, ready: Ready, account: Account) -> None:
+        _, due, forecast = ready
+        target = self._no_looser(market, decisions.target(ready), account)
         signal = self._issue(market, target, due.bars.last_time, due.since)
         self._journal.add_forecast(signal, forecast)
         self._unpublished[market] = forecast

@@ -1,7 +1,8 @@
 """The state of a market that sizing needs. It comes from closed bars alone, so that history and live agree."""
 
-from dataclasses import dataclass
-from statistics import fmean, median
+from math import fsum
+from statistics import median
+from typing import NamedTuple
 
 from core.bars import Bars
 from strategies.contract import Contract
@@ -9,8 +10,7 @@ from strategies.contract import Contract
 RECENT_BARS = 20
 
 
-@dataclass(frozen=True, slots=True)
-class Conditions:
+class Conditions(NamedTuple):
     """All three are prices or price distances."""
 
     bid: float
@@ -26,8 +26,8 @@ class Conditions:
             (top if top > last else last) - (bottom if bottom < last else last)  # `max` and `min` take thrice as long
             for top, bottom, last in zip(high, low, before, strict=True)
         ]
-        spreads = [] if bars.spread is None else [points for points in bars.spread[-RECENT_BARS:].tolist() if points]
-        return cls(close[-1], fmean(true_ranges), contract.spread(median(spreads) if spreads else 0))
+        spreads = [] if bars.spread is None else [*filter(None, bars.spread[-RECENT_BARS:].tolist())]
+        return cls(close[-1], fsum(true_ranges) / len(close), contract.spread(median(spreads) if spreads else 0))
 
     def price_for(self, lots: float) -> float:
         """Return the price at which `lots` would trade. Bars are bid prices."""

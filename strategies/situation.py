@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from core.servertime import ServerTime
-from strategies.account import Account, Calculator
+from strategies.account import Account, Calculator, Position, direction_of
 from strategies.conditions import Conditions
 from strategies.contract import Contract
 from strategies.floors import Floor
@@ -24,10 +25,17 @@ class Room:
     floors: Sequence[Floor] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Situation:
+class Situation(NamedTuple):
     contract: Contract
     conditions: Conditions
     account: Account
     calculator: Calculator
     limits: RiskLimits
+
+    @property
+    def held(self) -> list[Position]:
+        return self.account.held(self.contract.symbol)
+
+    @property
+    def held_direction(self) -> int:
+        return direction_of(sum([position.lots for position in held])) if (held := self.held) else 0

@@ -9,22 +9,24 @@ from strategies.entries import enter
 from strategies.signal import Target
 from strategies.situation import Room, Situation
 from strategies.stops import stop_price
-from strategies.strategy import Outlook, Strategy
+from strategies.strategy import Outlook, Strategy, View
 
 
-def choose_target(
-    strategy: Strategy, bars: Bars, forecast: Forecast, now: Situation, room: Callable[[], Room]
-) -> Target:
-    """`room` is asked only if the strategy wants a new position."""
-    held = now.account.held(now.contract.symbol)
+def take_view(strategy: Strategy, bars: Bars, forecast: Forecast, now: Situation) -> View | None:
+    """Return None if the forecast is not finite."""
     if not forecast.is_finite:
-        return keep(held, "the forecast is not finite")
-    held_direction = direction_of(sum(position.lots for position in held))
-    view = strategy.view(Outlook(bars, forecast, held_direction, _round_trip_cost(now)))
+        return None
+    return strategy.view(Outlook(bars, forecast, now.held_direction, round_trip_cost(now)))
+
+
+def choose_target(strategy: Strategy, view: View | None, now: Situation, room: Callable[[], Room]) -> Target:
+    """`room` is asked only if the strategy wants a new position."""
+    if view is None:
+        return keep(now.held, "the forecast is not finite")
     if view.direction == 0:
         return Target(view.reason)
-    if view.direction == held_direction:
-        return keep(held, view.reason, stop_price(view, now))
+    if view.direction == now.held_direction:
+        return keep(now.held, view.reason, stop_price(view, now))
     return enter(view, strategy.reward_to_risk, now, room())
 
 
@@ -38,7 +40,7 @@ def keep(held: Sequence[Position], reason: str, new_stop: float = 0.0) -> Target
     return Target(reason, lots, stop, held[0].take_profit, view=direction_of(lots))
 
 
-def _round_trip_cost(now: Situation) -> float:
+def round_trip_cost(now: Situation) -> float:
     commission = 2 * now.contract.commission_per_lot
     rate = commission and money_per_price(now.contract.symbol, now.conditions.bid, now.calculator)
     return now.conditions.spread + (commission / rate if rate > 0 else 0.0)

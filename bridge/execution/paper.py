@@ -1,5 +1,6 @@
 """The paper account: the simulated broker, told a terminal's prices, and kept in the journal."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -11,7 +12,7 @@ from bridge.terminal.protocol import Terminal
 from config.schema import PaperSettings
 from core.bar import Bar
 from core.servertime import ServerTime
-from strategies.account import Account, Quote
+from strategies.account import Account, Position, Quote
 from strategies.orders import STALE_QUOTE_SECONDS, Action, Order
 from strategies.signal import Signal
 
@@ -38,17 +39,17 @@ class PaperBroker:
         self._unreadable: dict[str, tuple[ServerTime, str]] = {}  # since when, and why
 
     def account(self, symbol: str | None = None) -> Account:
+        positions = self._state.ledger.positions.values()
         try:
-            for held in dict.fromkeys(position.symbol for position in self._state.ledger.positions.values()):
-                # One unreadable symbol stays at its last price, and is caught up with when it is back.
-                with suppress(SymbolError):
-                    if symbol in (None, held):
-                        self._catch_up(held)
+            if held := [position for position in positions if symbol in (None, position.symbol)]:
+                self._value(held)
             account = self._broker.enforce_margin()
         finally:
             self._journal_fills()
+        if not self._unreadable:
+            return account
         blocked = {name: why for name, (_, why) in self._unreadable.items() if account.held(name)}
-        return replace(account, blocked=blocked) if blocked else account
+        return replace(account, blocked=blocked)
 
     def write_off(self, symbol: str) -> None:
         """Close at their last value the positions on a symbol that no longer exists."""
@@ -73,6 +74,13 @@ class PaperBroker:
         finally:
             self._journal_fills()
         return Outcome(Status.DONE)
+
+    def _value(self, held: Sequence[Position]) -> None:
+        with self._terminal.reading_prices(held, self._state.seen):
+            for symbol in {position.symbol: None for position in held}:
+                # One unreadable symbol stays at its last price, and is caught up with when it is back.
+                with suppress(SymbolError):
+                    self._catch_up(symbol)
 
     def _catch_up(self, symbol: str) -> None:
         """Show the broker all that the price did since it last looked, be that a second or a week ago."""

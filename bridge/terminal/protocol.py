@@ -1,15 +1,16 @@
 """The contract that every terminal keeps."""
 
 import zlib
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Literal, NamedTuple, Protocol
 
 from core.bar import Bar
 from core.bars import Bars
 from core.servertime import ServerTime
 from core.timeframes import Timeframe
 from core.zones import ClockRule
-from strategies.account import Calculator, Quote
+from strategies.account import Calculator, Position, Quote
 from strategies.contract import Contract
 
 # A bar is closed once a newer one exists. The last one before a break has none, so it closes by the clock, after
@@ -17,6 +18,15 @@ from strategies.contract import Contract
 GRACE_SECONDS = 10
 _SILENT_GRACE_SECONDS = 120  # a terminal takes a while to notice that it has lost the broker
 _LAST_TICK_SECONDS = 2
+
+
+class Sum(NamedTuple):
+    """A question for a `Calculator`."""
+
+    what: Literal["profit", "margin"]
+    symbol: str
+    lots: float
+    prices: tuple[float, ...]
 
 
 class Terminal(Calculator, Protocol):
@@ -41,6 +51,18 @@ class Terminal(Calculator, Protocol):
 
     def price_path(self, symbol: str, since: ServerTime) -> Sequence[Bar]:
         """Return the finest bars there are, from the one that holds `since` to the newest."""
+
+    # A terminal that is slow to ask may read for many symbols at once when a block begins, and answer from that until
+    # it ends. So such a block must be brief, and send no order.
+
+    def reading_bars(self, markets: Sequence[tuple[str, Timeframe]]) -> AbstractContextManager[None]:
+        """Expect to be asked for each market's newest bar, and for the bars that have closed."""
+
+    def reading_prices(self, positions: Collection[Position], seen: Mapping[str, Bar]) -> AbstractContextManager[None]:
+        """Expect to be asked for each position's quote, its profit there, and its path since the bar `seen`."""
+
+    def reading_sums(self, *rounds: Iterable[Sum]) -> AbstractContextManager[None]:
+        """Expect to be asked these. A lazy round may use the answers to those before it, and may never be read."""
 
 
 def has_ended(close_time: ServerTime, now: ServerTime, terminal: Terminal) -> bool:

@@ -1,20 +1,24 @@
 """A terminal that plays bar files back on a clock that its owner sets."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from bridge.terminal.protocol import Sum
 from core.bar import Bar
 from core.bars import Bars
 from core.errors import BarcastError
 from core.servertime import ServerTime
 from core.timeframes import Timeframe
 from core.zones import NEW_YORK_PLUS_7, ClockRule
-from strategies.account import Quote
+from strategies.account import Position, Quote
 from strategies.contract import Contract
+
+_NOTHING_TO_READ = nullcontext()
 
 
 class Leg(NamedTuple):
@@ -126,6 +130,15 @@ class ReplayTerminal:
         tape = self._tapes[symbol]
         first, seen = max(0, bisect_right(tape.times, since) - 1), tape.at(self.time)
         return [*map(tape.whole_bar, range(first, seen.row)), seen.bar] if first <= seen.row else []
+
+    def reading_bars(self, markets: Sequence[tuple[str, Timeframe]]) -> AbstractContextManager[None]:
+        return _NOTHING_TO_READ
+
+    def reading_prices(self, positions: Collection[Position], seen: Mapping[str, Bar]) -> AbstractContextManager[None]:
+        return _NOTHING_TO_READ
+
+    def reading_sums(self, *rounds: Iterable[Sum]) -> AbstractContextManager[None]:
+        return _NOTHING_TO_READ
 
     def profit(self, symbol: str, lots: float, open_price: float, close_price: float) -> float:
         tape = self._tapes[symbol]

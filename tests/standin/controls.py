@@ -95,6 +95,10 @@ class InProcessLink:
             self.close()
             raise OutcomeUnknownError(f"The MetaTrader5 package crashed in {name}.") from None
 
+    def call_each(self, requests, seconds):
+        for request in requests:
+            yield self.call(*request, seconds)
+
     def close(self):
         self._package = None
 

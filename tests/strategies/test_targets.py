@@ -10,7 +10,7 @@ from strategies.conditions import Conditions
 from strategies.follow import Follow
 from strategies.limits import RiskLimits
 from strategies.situation import Room, Situation
-from strategies.targets import choose_target
+from strategies.targets import choose_target, take_view
 from tests.synthetic import random_bars
 from tests.trading import EURUSD, Dollars, normal_forecast
 
@@ -32,9 +32,9 @@ def target_for(
 ):
     account = Account(equity, equity, 0, tuple(held))
     situation = Situation(contract, conditions, account, Dollars(contract), RiskLimits(**limits or {}))
-    return choose_target(
-        strategy or Follow(), None, normal_forecast(1.1, edge, deviation), situation, lambda: Room(100, **room)
-    )
+    strategy = strategy or Follow()
+    view = take_view(strategy, None, normal_forecast(1.1, edge, deviation), situation)
+    return choose_target(strategy, view, situation, lambda: Room(100, **room))
 
 
 def test_a_buy_is_sized_as_worked_by_hand():

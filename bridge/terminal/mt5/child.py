@@ -3,7 +3,8 @@
 It may run under Wine, on an older Windows Python that has no Barcast, so it imports nothing of ours.
 
 A frame is a header (serial number, length of the JSON, length of the array), then the JSON, then an array's raw bytes.
-A request is [function, arguments, keywords, seconds allowed]. A reply is [value, error code, error text].
+A request is [calls, seconds allowed for each], and a call is [function, arguments, keywords]. Each call gets a frame
+of its own as soon as it returns, so that the parent knows which one hangs: [value, error code, error text].
 """
 
 from __future__ import annotations
@@ -139,9 +140,10 @@ def main() -> None:
     handle, trading = _DeadMansHandle(), TRADING_FLAG in sys.argv
     while frame := read_frame(requests):
         serial, text, _ = frame
-        name, arguments, keywords, seconds = json.loads(text)
+        calls, seconds = json.loads(text)
         handle.allow(seconds)
-        write_frame(replies, serial, *answer(MetaTrader5, trading, name, arguments, keywords))
+        for name, arguments, keywords in calls:
+            write_frame(replies, serial, *answer(MetaTrader5, trading, name, arguments, keywords))
     MetaTrader5.shutdown()
 
 

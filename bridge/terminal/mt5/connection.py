@@ -1,15 +1,16 @@
 """A link that is kept open, and on one account."""
 
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from bridge.terminal.clock import Stopwatch
 from bridge.terminal.errors import SymbolError, TerminalLostError
 from bridge.terminal.mt5 import child
 from bridge.terminal.mt5.errors import Code, NotSentError, OutcomeUnknownError
-from bridge.terminal.mt5.link import Link, OpenLink, Reply
+from bridge.terminal.mt5.link import Link, OpenLink, Reply, Request
 from bridge.terminal.mt5.login import attach, is_account
 from bridge.terminal.mt5.records import Facts, Record, read_facts
 from bridge.terminal.mt5.wine import Wine
@@ -20,6 +21,8 @@ _FIRST_WAIT_SECONDS = 1.0
 _LONGEST_WAIT_SECONDS = 60.0
 _REST_SECONDS = 600
 _REFUSALS = (Code.INVALID_PARAMETERS, Code.INVALID_VERSION, Code.UNSUPPORTED, Code.TRADING_DISABLED, child.REFUSED)
+
+Call: TypeAlias = tuple[Any, ...]  # a function that reads about one symbol, and its arguments
 
 
 class Connection:
@@ -33,6 +36,7 @@ class Connection:
         self._opened_at = self._retry_at = stopwatch.elapsed()
         self._wait_seconds = _FIRST_WAIT_SECONDS
         self._losses: dict[tuple[str, str], tuple[int, float]] = {}  # how many in a row, and when the last was
+        self._answers: dict[Call, Reply] = {}  # those that were read ahead
         self.recoveries = 0  # what was read before the last one may no longer be true
 
     @property
@@ -66,20 +70,29 @@ class Connection:
         """Call a function of the package. A value of None is that call's own failure, never an empty result."""
         if self._trouble:
             raise NotSentError(self._trouble)
-        symbol = next((argument for argument in arguments if isinstance(argument, str)), None)
-        if symbol is None:
+        if (symbol := _symbol_in(arguments)) is None:
             return self._call(name, arguments, keywords)
-        # A call that hangs or crashes for one symbol would do so after every restart, and starve all the others.
-        losses, last_loss = self._losses.get((name, symbol), (0, 0.0))
-        if losses >= 2 and self._stopwatch.elapsed() < last_loss + _REST_SECONDS:
+        if self._answers and (reply := self._answers.get((name, *arguments))):
+            return reply
+        if self._is_resting(name, symbol):
             raise SymbolError(f"{name} for {symbol} keeps losing the terminal, so it rests for {_REST_SECONDS} s.")
+        return self._counting_losses(name, symbol, partial(self._call, name, arguments, keywords))
+
+    @contextmanager
+    def reading_ahead(self, *rounds: Iterable[Call]) -> Iterator[None]:
+        """Make each round's calls in one exchange, which costs little more than one call does.
+
+        Until the block ends, `call` gives their answers. So a lazy round may build on the ones before it.
+        """
         try:
-            reply = self._call(name, arguments, keywords)
-        except OutcomeUnknownError:
-            self._losses[name, symbol] = (losses + 1, self._stopwatch.elapsed())
-            raise
-        self._losses.pop((name, symbol), None)
-        return reply
+            for calls in rounds:
+                self._read_ahead(calls)
+            yield
+        finally:
+            self.forget_answers()
+
+    def forget_answers(self) -> None:
+        self._answers.clear()
 
     def send_order(self, request: Record) -> Record:
         """Check the account again, and return `order_send`'s result, whatever its return code."""
@@ -122,10 +135,39 @@ class Connection:
         self._retry_at = now + self._wait_seconds
         self._wait_seconds = min(2 * self._wait_seconds, _LONGEST_WAIT_SECONDS)
 
+    def _read_ahead(self, calls: Iterable[Call]) -> None:
+        symbols = {call: _symbol_in(call[1:]) or "" for call in calls}
+        wanted = [call for call, symbol in symbols.items() if not self._is_resting(call[0], symbol)]
+        if self._link is None or self._trouble or not wanted:
+            return
+        requests: list[Request] = [(name, arguments, {}) for name, *arguments in wanted]
+        with closing(self._link.call_each(requests, self._settings.timeout_seconds)) as replies:
+            for call in wanted:
+                receive = partial(self._checked, partial(next, replies))
+                self._answers[call] = self._counting_losses(call[0], symbols[call], receive)
+
+    def _is_resting(self, name: str, symbol: str) -> bool:
+        """A call that hangs or crashes for one symbol would do so after every restart, and starve all the others."""
+        losses, last_loss = self._losses.get((name, symbol), (0, 0.0))
+        return losses >= 2 and self._stopwatch.elapsed() < last_loss + _REST_SECONDS
+
+    def _counting_losses(self, name: str, symbol: str, receive: Callable[[], Reply]) -> Reply:
+        try:
+            reply = receive()
+        except OutcomeUnknownError:
+            losses, _ = self._losses.get((name, symbol), (0, 0.0))
+            self._losses[name, symbol] = (losses + 1, self._stopwatch.elapsed())
+            raise
+        self._losses.pop((name, symbol), None)
+        return reply
+
     def _call(self, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Reply:
         assert self._link
+        return self._checked(partial(self._link.call, name, arguments, keywords, self._settings.timeout_seconds))
+
+    def _checked(self, receive: Callable[[], Reply]) -> Reply:
         try:
-            reply = self._link.call(name, arguments, keywords, self._settings.timeout_seconds)
+            reply = receive()
             if reply.code <= Code.IPC_FAILED:
                 kind = NotSentError if reply.code == Code.IPC_NOT_CONNECTED else OutcomeUnknownError
                 raise kind(f"The terminal has closed or stopped answering ({reply.error}).")
@@ -157,3 +199,10 @@ class Connection:
                 f"The terminal has been switched to {found}. Log it in to {first.login} at {first.server} again."
             )
         self._facts = facts
+
+
+def _symbol_in(arguments: Iterable[object]) -> str | None:
+    for argument in arguments:
+        if isinstance(argument, str):
+            return argument
+    return None

@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -44,9 +44,15 @@ class Reply(NamedTuple):
         return self.text if self.code >= child.REFUSED else f"{self.text}, code {self.code}"
 
 
+Request: TypeAlias = tuple[str, Sequence[Any], Mapping[str, Any]]  # a function, its arguments and its keywords
+
+
 class Link(Protocol):
     def call(self, name: str, arguments: Sequence[Any], keywords: Mapping[str, Any], seconds: float) -> Reply:
         """Raise `NotSentError` or `OutcomeUnknownError` if there is no reply. The link is then closed."""
+
+    def call_each(self, requests: Sequence[Request], seconds: float) -> Generator[Reply, None, None]:
+        """Send several calls at once and yield their replies, or raise as `call` does when the turn of one comes."""
 
     def close(self) -> None: ...
 
@@ -81,25 +87,21 @@ class ChildLink:
         return self._process.pid
 
     def call(self, name: str, arguments: Sequence[Any], keywords: Mapping[str, Any], seconds: float) -> Reply:
-        request = json.dumps([name, arguments, keywords, seconds]).encode()
+        [reply] = self.call_each([(name, arguments, keywords)], seconds)
+        return reply
+
+    def call_each(self, requests: Sequence[Request], seconds: float) -> Generator[Reply, None, None]:
+        text = json.dumps([requests, seconds]).encode()
         with self._lock:
             if self._process.poll() is not None:
                 raise NotSentError(f"The MetaTrader5 package's process has ended{self._post_mortem()}.")
             self._serial = self._serial % 0xFFFFFFFF + 1
             try:
-                child.write_frame(self._requests, self._serial, request)
+                child.write_frame(self._requests, self._serial, text)
             except OSError:
                 raise NotSentError(f"The MetaTrader5 package's process has ended{self._post_mortem()}.") from None
-            try:
-                return self._receive(seconds)
-            except TimeoutError:
-                self._kill()
-                raise OutcomeUnknownError(
-                    f"The terminal did not answer {name} within {seconds:g} seconds. Look at it for an open dialog, "
-                    "or raise terminal.timeout_seconds if the computer is slow."
-                ) from None
-            except EOFError:
-                raise OutcomeUnknownError(f"The MetaTrader5 package crashed in {name}{self._post_mortem()}.") from None
+            for name, _, _ in requests:
+                yield self._reply_to(name, seconds)
 
     def close(self) -> None:
         with suppress(OSError, subprocess.TimeoutExpired):
@@ -124,6 +126,18 @@ class ChildLink:
         if reply.value is None:
             raise BarcastError(_missing_package(reply, python, settings))
         return str(reply.value)
+
+    def _reply_to(self, name: str, seconds: float) -> Reply:
+        try:
+            return self._receive(seconds)
+        except TimeoutError:
+            self._kill()
+            raise OutcomeUnknownError(
+                f"The terminal did not answer {name} within {seconds:g} seconds. Look at it for an open dialog, "
+                "or raise terminal.timeout_seconds if the computer is slow."
+            ) from None
+        except EOFError:
+            raise OutcomeUnknownError(f"The MetaTrader5 package crashed in {name}{self._post_mortem()}.") from None
 
     def _receive(self, seconds: float) -> Reply:
         deadline = time.monotonic() + seconds

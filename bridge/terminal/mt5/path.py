@@ -4,8 +4,8 @@ import numpy as np
 
 from bridge.terminal.clock import Stopwatch
 from bridge.terminal.errors import SymbolError
-from bridge.terminal.mt5.connection import Connection
-from bridge.terminal.mt5.rates import Rates, check_current, most_bars, newest_rates, to_bars
+from bridge.terminal.mt5.connection import Call, Connection
+from bridge.terminal.mt5.rates import Rates, check_current, most_bars, newest_rates, rates_call, to_bars
 from bridge.terminal.mt5.series import STABLE_SECONDS
 from bridge.terminal.mt5.watchlist import last_tick
 from core.bar import Bar
@@ -35,9 +35,14 @@ class PricePaths:
                 path = [bar for bar in coarse if bar.time < seam] + [bar for bar in path if bar.time >= seam]
         return path
 
+    def likely_calls(self, symbol: str, since: ServerTime) -> list[Call]:
+        """Return what `since` will ask after the tick, if minute bars reach back far enough."""
+        count = _bars_between(since, last_tick(self._connection, symbol)["time"], Timeframe.M1)
+        return [rates_call(self._connection, symbol, Timeframe.M1, count)]
+
     def _reach(self, symbol: str, timeframe: Timeframe, since: ServerTime, newest: ServerTime) -> Rates:
         """Return the bars from the one that holds `since`, or all that there are if they begin later."""
-        count, most = max(0, newest - since) // timeframe.seconds + 3, most_bars(self._connection)
+        count, most = _bars_between(since, newest, timeframe), most_bars(self._connection)
         while True:
             rates = newest_rates(self._connection, symbol, timeframe, count)
             if len(earlier := np.flatnonzero(rates["time"] <= since)):
@@ -55,3 +60,7 @@ class PricePaths:
             seen = self._starts[symbol, timeframe] = (first, elapsed)
         if elapsed - seen[1] < STABLE_SECONDS:
             raise SymbolError(f"The {timeframe} history of {symbol} may still be loading.")
+
+
+def _bars_between(since: ServerTime, newest: ServerTime, timeframe: Timeframe) -> int:
+    return max(0, newest - since) // timeframe.seconds + 3

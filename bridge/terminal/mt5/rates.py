@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bridge.terminal.errors import SymbolError
-from bridge.terminal.mt5.connection import Connection
+from bridge.terminal.mt5.connection import Call, Connection
 from bridge.terminal.mt5.records import Record
 from core.bar import Bar
 from core.timeframes import Timeframe
@@ -33,10 +33,13 @@ def most_bars(connection: Connection) -> int:
     return min(connection.facts.max_bars - 1, MOST_BARS)
 
 
+def rates_call(connection: Connection, symbol: str, timeframe: Timeframe, count: int, skip: int = 0) -> Call:
+    return "copy_rates_from_pos", symbol, timeframe.value, skip, min(int(count), most_bars(connection) - skip)
+
+
 def newest_rates(connection: Connection, symbol: str, timeframe: Timeframe, count: int, skip: int = 0) -> Rates:
     """Return at least one and at most `count` bars, oldest first, leaving out the newest `skip`."""
-    count = min(int(count), most_bars(connection) - skip)
-    reply = connection.call("copy_rates_from_pos", symbol, timeframe.value, skip, count)
+    reply = connection.call(*rates_call(connection, symbol, timeframe, count, skip))
     if not reply.value:
         raise SymbolError(f"The terminal has no {timeframe} bars of {symbol} yet ({reply.error}).")
     return np.frombuffer(reply.array, RATES_DTYPE)

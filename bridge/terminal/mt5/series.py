@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from bridge.terminal.clock import Stopwatch
 from bridge.terminal.errors import SymbolError
-from bridge.terminal.mt5.connection import Connection
-from bridge.terminal.mt5.rates import RATES_DTYPE, Rates, check_current, most_bars, newest_rates
+from bridge.terminal.mt5.connection import Call, Connection
+from bridge.terminal.mt5.rates import RATES_DTYPE, Rates, check_current, most_bars, newest_rates, rates_call
 from bridge.terminal.mt5.watchlist import last_tick
 from core.arrays import Ints
 from core.bars import BadBarError, Bars
@@ -34,6 +34,7 @@ class Series:
         self._store: dict[str, NDArray[Any]] = {}  # the columns that `_bars` is a view of, with room to grow
         self._grew_at = stopwatch.elapsed()
         self._first_time: int | None = None
+        self._asked: tuple[ServerTime, int] | None = None  # the last `before` and `count` that were answered
 
     def before(self, before: ServerTime, count: int, now: ServerTime) -> Bars:
         # The forming bar takes up one of the terminal's rows, and the count must not depend on whether there is one.
@@ -45,7 +46,21 @@ class Series:
             raise SymbolError(
                 f"The {self._timeframe} history of {self._symbol} may still be loading: {end:,} of {count:,} bars."
             )
+        self._asked = before, count
         return self._bars[max(0, end - count) : end]
+
+    def likely_calls(self, newest: ServerTime) -> list[Call]:
+        """Return what `before` will ask if the bar that opened at `newest` is news, and follows a run without a gap."""
+        if self._asked is None or newest <= self._asked[0] or not len(self._edge):
+            return []
+        last, market = int(self._times[-1]), (self._connection, self._symbol, self._timeframe)
+        added = (newest - last) // self._timeframe.seconds  # the forming bar among them
+        reach = min(len(self._times) + added, most_bars(self._connection))
+        wants_older = len(self._bars) + added - 1 < self._asked[1]
+        return [
+            rates_call(*market, len(self._edge) + self._periods(last, newest)),
+            rates_call(*market, 1 + wants_older, reach - 1),
+        ]
 
     def _extend(self, before: ServerTime, count: int) -> int:
         """Append the new rows. Return how many of the terminal's are accounted for, or 0 if the old ones changed."""
@@ -57,12 +72,15 @@ class Series:
         if rates[end - len(self._edge) : end].tobytes() != self._edge.tobytes():
             return 0
         new = _without_forming(rates[end:], before)
+        if len(new) and new["time"][0] <= self._bars.last_time:
+            return 0
+        held = len(self._times) + len(rates) - end
+        closed = int(self._bars.seconds.searchsorted(before) + np.count_nonzero(new["time"] < before))
+        if not self._starts_as_before(held, wants_older=closed < count):
+            return 0
         if len(new):
-            if new["time"][0] <= self._bars.last_time:
-                return 0
             self._append(new, count)
-        held = len(self._times) + len(rates) - end - len(new)
-        return held if self._starts_as_before(held, int(self._bars.seconds.searchsorted(before)) < count) else 0
+        return held
 
     def _starts_as_before(self, held: int, wants_older: bool) -> bool:
         """A gap that has been filled, anywhere, moves the oldest row to another position."""

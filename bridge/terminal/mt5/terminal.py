@@ -1,32 +1,35 @@
 """The `Terminal` that is a running MetaTrader 5."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from types import TracebackType
-from typing import Self
+from typing import Self, TypeVar
 
 from bridge.terminal.clock import Stopwatch, SystemStopwatch
 from bridge.terminal.errors import SymbolError
-from bridge.terminal.mt5.connection import Connection
+from bridge.terminal.mt5.connection import Call, Connection
 from bridge.terminal.mt5.contracts import Contracts
 from bridge.terminal.mt5.errors import Code
 from bridge.terminal.mt5.link import ChildLink, OpenLink
 from bridge.terminal.mt5.path import PricePaths
-from bridge.terminal.mt5.rates import MOST_BARS, newest_rates, to_bars
+from bridge.terminal.mt5.rates import MOST_BARS, newest_rates, rates_call, to_bars
 from bridge.terminal.mt5.records import Facts
 from bridge.terminal.mt5.series import Series
 from bridge.terminal.mt5.timekeeper import Timekeeper
-from bridge.terminal.mt5.watchlist import check_names, last_tick
-from bridge.terminal.protocol import has_ended
+from bridge.terminal.mt5.watchlist import check_names, last_tick, tick_call
+from bridge.terminal.protocol import Sum, has_ended
 from config.schema import Settings
 from core.bar import Bar
 from core.bars import Bars
 from core.servertime import ServerTime
 from core.timeframes import Timeframe
 from core.zones import ClockRule
-from strategies.account import Quote
+from strategies.account import Position, Quote
 from strategies.contract import Contract
 
 _BUY, _SELL = 0, 1
+
+T = TypeVar("T")
 
 
 class Mt5Terminal:
@@ -112,20 +115,49 @@ class Mt5Terminal:
         return self._paths.since(symbol, since)
 
     def profit(self, symbol: str, lots: float, open_price: float, close_price: float) -> float:
-        return self._calculate("profit", symbol, lots, open_price, close_price)
+        return self._calculate(Sum("profit", symbol, lots, (open_price, close_price)))
 
     def margin(self, symbol: str, lots: float, price: float) -> float:
-        return self._calculate("margin", symbol, lots, price)
+        return self._calculate(Sum("margin", symbol, lots, (price,)))
 
-    def _calculate(self, what: str, symbol: str, lots: float, *prices: float) -> float:
-        # The calculators may refuse a volume that could not be ordered, so ask for one that could, and scale.
-        contract = self.contract(symbol)
-        volume = contract.floor_lots(abs(lots)) or contract.volume_min or contract.volume_step
-        side = _SELL if lots < 0 else _BUY
-        reply = self.connection.call(f"order_calc_{what}", side, symbol, float(volume), *map(float, prices))
-        if reply.value is None:
+    def reading_bars(self, markets: Sequence[tuple[str, Timeframe]]) -> AbstractContextManager[None]:
+        def calls_for_new_bars(market: tuple[str, Timeframe]) -> list[Call]:
+            series = self._series.get(market)
+            return series.likely_calls(self.newest_bar(*market).time) if series else []
+
+        newest = (rates_call(self.connection, symbol, timeframe, 1) for symbol, timeframe in markets)
+        return self.connection.reading_ahead(newest, _where_possible(calls_for_new_bars, markets))
+
+    def reading_prices(self, positions: Collection[Position], seen: Mapping[str, Bar]) -> AbstractContextManager[None]:
+        def calls_for(held: Position) -> list[Call]:
+            price = self.quote(held.symbol).price_for(-held.lots)
+            path = self._paths.likely_calls(held.symbol, seen[held.symbol].time) if held.symbol in seen else []
+            return [*path, self._sum_call(Sum("profit", held.symbol, held.lots, (held.open_price, price)))]
+
+        ticks = (tick_call(held.symbol) for held in positions)
+        return self.connection.reading_ahead(ticks, _where_possible(calls_for, positions))
+
+    def reading_sums(self, *rounds: Iterable[Sum]) -> AbstractContextManager[None]:
+        def calls_for(question: Sum) -> list[Call]:
+            return [self._sum_call(question)]
+
+        return self.connection.reading_ahead(*(_where_possible(calls_for, sums) for sums in rounds))
+
+    def _calculate(self, question: Sum) -> float:
+        what, symbol, lots, _ = question
+        if (reply := self.connection.call(*self._sum_call(question))).value is None:
             raise SymbolError(f"The terminal cannot work out the {what} of {symbol} ({reply.error}).")
-        return float(reply.value) * (abs(lots) / volume)
+        return float(reply.value) * (abs(lots) / self._orderable(symbol, lots))
+
+    def _sum_call(self, question: Sum) -> Call:
+        what, symbol, lots, prices = question
+        side = _SELL if lots < 0 else _BUY
+        return f"order_calc_{what}", side, symbol, self._orderable(symbol, lots), *map(float, prices)
+
+    def _orderable(self, symbol: str, lots: float) -> float:
+        """The calculators may refuse a volume that could not be ordered, so ask for one that could, and scale."""
+        contract = self.contract(symbol)
+        return float(contract.floor_lots(abs(lots)) or contract.volume_min or contract.volume_step)
 
     def _poll(self, back_off: bool) -> None:
         self.connection.check(back_off=back_off)
@@ -142,3 +174,10 @@ class Mt5Terminal:
         self._series: dict[tuple[str, Timeframe], Series] = {}
         self._paths = PricePaths(self.connection, self._stopwatch)
         self._contracts = Contracts(self.connection, self._settings, self.clock, self._stopwatch)
+
+
+def _where_possible(calls_for: Callable[[T], list[Call]], subjects: Iterable[T]) -> Iterator[Call]:
+    """A symbol that cannot be read is left out. It raises when it is really asked about."""
+    for subject in subjects:
+        with suppress(SymbolError):
+            yield from calls_for(subject)

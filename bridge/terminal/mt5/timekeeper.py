@@ -9,7 +9,7 @@ from bridge.terminal.errors import SymbolError
 from bridge.terminal.mt5.connection import Connection
 from bridge.terminal.mt5.errors import NotReadyError
 from bridge.terminal.mt5.rates import most_bars, newest_rates
-from bridge.terminal.mt5.watchlist import last_tick
+from bridge.terminal.mt5.watchlist import last_tick, tick_call
 from core.servertime import DAY
 from core.timeframes import Timeframe
 from core.zones import ClockRule
@@ -65,9 +65,10 @@ class Timekeeper:
 
     def _read_ticks(self, elapsed: float) -> None:
         times = {}
-        for symbol in self._symbols:
-            with suppress(SymbolError):
-                times[symbol] = last_tick(self._connection, symbol)["time_msc"] / 1000
+        with self._connection.reading_ahead(map(tick_call, self._symbols)):
+            for symbol in self._symbols:
+                with suppress(SymbolError):
+                    times[symbol] = last_tick(self._connection, symbol)["time_msc"] / 1000
         if not times:
             return
         newest = max(times, key=times.__getitem__)

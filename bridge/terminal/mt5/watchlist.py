@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 
 from bridge.terminal.errors import SymbolError, TerminalLostError
-from bridge.terminal.mt5.connection import Connection
+from bridge.terminal.mt5.connection import Call, Connection
 from bridge.terminal.mt5.errors import Code, UnknownSymbolError
 from bridge.terminal.mt5.records import Record
 from core.symbols import AssetClass, classify
@@ -42,14 +42,19 @@ def near_names(symbol: str, names: Sequence[str]) -> list[str]:
     return [by_bare_name[name] for name in get_close_matches(wanted, by_bare_name, _MOST_SUGGESTIONS, cutoff=0.7)]
 
 
+def tick_call(symbol: str) -> Call:
+    return "symbol_info_tick", symbol
+
+
 def last_tick(connection: Connection, symbol: str) -> Record:
-    reply = connection.call("symbol_info_tick", symbol)
+    reply = connection.call(*tick_call(symbol))
     if reply.value is None and reply.code == Code.NOT_FOUND:  # someone has hidden it from Market Watch
         if not (selection := connection.call("symbol_select", symbol, True)).value:
             raise SymbolError(
                 f"{symbol} cannot be added to Market Watch ({selection.error}). The broker may have withdrawn it."
             )
-        reply = connection.call("symbol_info_tick", symbol)
+        connection.forget_answers()
+        reply = connection.call(*tick_call(symbol))
     tick: Record | None = reply.value
     if tick is None:
         raise SymbolError(f"The terminal gave no quote for {symbol} ({reply.error}).")

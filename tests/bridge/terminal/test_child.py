@@ -76,6 +76,15 @@ def test_a_child_that_hangs_is_killed(standin, link):
         link.call("account_info", [], {}, 1)
 
 
+def test_calls_sent_together_are_answered_in_order_up_to_the_one_that_hangs(standin, link):
+    standin.fail("terminal_info", "hang")
+    replies = link.call_each([(name, [], {}) for name in ("account_info", "Buy", "terminal_info", "version")], 1)
+    assert (next(replies).value["login"], next(replies).code) == (1001, child.REFUSED)
+    with pytest.raises(OutcomeUnknownError, match="did not answer terminal_info"):
+        next(replies)
+    assert not is_alive(link.pid)
+
+
 def test_a_read_only_child_allows_nothing_but_reading(standin, link):
     for name in ("order_send", "order_check", "Buy", "Close", "__import__"):
         reply = link.call(name, [{"action": 1}], {}, 20)
