@@ -1,18 +1,16 @@
 """Time Barcast's Kronos beside the PyTorch reference, on seeded random weights of the published shapes.
 
-    python benchmarks/kronos.py                               # small,256,16,5
-    python benchmarks/kronos.py mini,256,16,5 small,80,12,32  # size, look-back, horizon, paths
+    python -m benchmarks.kronos                                   # every case; about ten minutes
+    python -m benchmarks.kronos mini,256,16,5 small,80,12,32,28   # size, look-back, horizon, paths, and perhaps markets
 
-Each side of each case runs in a new process with the same threads, and is timed from bars to forecast after a
-warm-up. Both sample at temperature 1 from all tokens. The best of the runs counts.
+Each side of each case runs in a new process with the same threads, and is timed from bars to forecast. Both sample at
+temperature 1 from all tokens. The best run counts. Several markets are compared with the machine alone.
 """
 
 import argparse
 import os
-import platform
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -20,14 +18,22 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
-from threadpoolctl import threadpool_info, threadpool_limits
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # `tests` is not installed
+from threadpoolctl import threadpool_limits
 
 from bridge.cli.output import print_facts, print_table
-from core import load_model
-from tests.checkpoints import PUBLISHED_SIZES, write_random_checkpoint
-from tests.synthetic import random_bars
+from core import Timeframe, load_model
+from core.kronos.hub import MODELS
+from core.made_up import made_up_bars
+from core.options import ForecastOptions
+from core.speed.machine import Machine, best_seconds, measure_machine
+from core.speed.stand_ins import write_stand_in
+from core.speed.timing import Timing, time_markets
+
+CASES = (
+    *("small,256,16,1", "small,256,16,5", "small,80,12,32", "small,256,16,32", "mini,256,16,5", "base,256,16,5"),
+    *("small,512,24,5", "small,80,12,32,28"),
+)
+OUR_SECONDS, THEIR_SECONDS = 5, 10
 
 
 @dataclass(frozen=True)
@@ -36,102 +42,87 @@ class Case:
     lookback: int
     horizon: int
     paths: int
+    markets: int = 1
 
     @classmethod
     def parse(cls, text: str) -> "Case":
         size, *numbers = text.split(",")
-        if size not in PUBLISHED_SIZES or len(numbers) != 3:
-            raise argparse.ArgumentTypeError(f"write a case as small,256,16,5, with {', '.join(PUBLISHED_SIZES)}")
+        if f"kronos-{size}" not in MODELS or len(numbers) not in (3, 4):
+            raise argparse.ArgumentTypeError("write a case as small,256,16,5, with mini, small or base")
         return cls(size, *map(int, numbers))
 
-    @property
-    def context(self) -> int:
-        return 2048 if self.size == "mini" else 512
+    def __str__(self) -> str:
+        several = f" x {self.markets}" if self.markets > 1 else ""
+        return f"{self.size} {self.lookback}, {self.horizon}, {self.paths}{several}"
 
 
-@dataclass(frozen=True)
-class Timing:
-    milliseconds: float
-    peak_megabytes: float  # of the whole process
+def time_barcast(folder: Path, case: Case) -> Timing:
+    options = ForecastOptions(case.lookback, case.horizon, paths=case.paths)
+    return time_markets(load_model(folder), Timeframe.H1, options, case.markets, OUR_SECONDS)
 
 
-def time_barcast(folder: Path, case: Case, threads: int, runs: int) -> Timing:
-    threadpool_limits(threads)
-    model, bars = load_model(folder), random_bars(case.lookback)
-
-    def forecast(horizon: int) -> object:
-        return model.forecast(bars, lookback=case.lookback, horizon=horizon, context=case.context, paths=case.paths)
-
-    return _best_of(runs, forecast, case.horizon)
-
-
-def time_reference(folder: Path, case: Case, threads: int, runs: int) -> Timing:
+def time_reference(folder: Path, case: Case, threads: int) -> float:
     import torch
 
     from core.kronos.reference import Reference, frames
 
     torch.set_num_threads(threads)
-    predictor = Reference(folder / "model", folder / "tokenizer").predictor(case.context)
-    bars = random_bars(case.lookback + case.horizon)
-    history, times = bars[: case.lookback], bars.time[case.lookback :]
+    predictor = Reference(folder / "model", folder / "tokenizer").predictor(MODELS[f"kronos-{case.size}"].context)
+    bars = made_up_bars(case.lookback + case.horizon, Timeframe.H1)
 
-    def forecast(horizon: int) -> object:
-        inputs = frames(history, times[:horizon])
+    def forecast(horizon: int = case.horizon) -> object:
+        inputs = frames(bars[: case.lookback], bars.time[case.lookback :][:horizon])
         return predictor.predict(*inputs, horizon, T=1.0, top_k=0, top_p=1.0, sample_count=case.paths, verbose=False)
 
-    return _best_of(runs, forecast, case.horizon)
-
-
-def _best_of(runs: int, forecast: Callable[[int], object], horizon: int) -> Timing:
     forecast(1)
-    seconds = []
-    for _ in range(runs):
-        start = time.perf_counter()
-        forecast(horizon)
-        seconds.append(time.perf_counter() - start)
-    return Timing(1000 * min(seconds), _peak_megabytes())
+    return best_seconds(forecast, THEIR_SECONDS, fewest_runs=1)
 
 
-def _peak_megabytes() -> float:
+def in_new_process(threads: int, function: Callable[..., Any], *arguments: object) -> tuple[Any, float]:
+    """Return the result, and the process's peak memory in megabytes."""
+    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
+        return pool.submit(_with_peak, threads, function, *arguments).result()
+
+
+def _with_peak(threads: int, function: Callable[..., Any], *arguments: object) -> tuple[Any, float]:
+    threadpool_limits(threads)
+    result = function(*arguments)
     if sys.platform != "linux":
-        return float("nan")
+        return result, float("nan")
     import resource
 
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+    return result, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 
 
-def _in_new_process(function: Callable[..., Any], *arguments: object, **keywords: object) -> Any:
-    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
-        return pool.submit(function, *arguments, **keywords).result()
+def row(folder: Path, case: Case, machine: Machine, with_reference: bool) -> list[str]:
+    ours, our_peak = in_new_process(machine.threads, time_barcast, folder, case)
+    shares = (ours.work.matrix_share(ours.seconds, machine), ours.work.memory_share(ours.seconds, machine))
+    cells = [str(case), f"{1000 * ours.seconds:,.0f}", f"{our_peak:,.0f}", *(f"{share:.0%}" for share in shares)]
+    if case.markets > 1 or not with_reference:
+        return [*cells, "", "", ""]
+    theirs, their_peak = in_new_process(machine.threads, time_reference, folder, case, machine.threads)
+    return [*cells, f"{1000 * theirs:,.0f}", f"{their_peak:,.0f}", f"{theirs / ours.seconds:.1f}"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("cases", nargs="*", type=Case.parse, default=[Case("small", 256, 16, 5)])
+    parser.add_argument("cases", nargs="*", type=Case.parse, default=list(map(Case.parse, CASES)))
     parser.add_argument("--threads", type=int, default=os.cpu_count())
-    parser.add_argument("--runs", type=int, default=5, help="of each side")
+    parser.add_argument("--alone", action="store_true", help="leave the reference out")
     options = parser.parse_args()
 
-    libraries = [each for each in threadpool_info() if each["user_api"] == "blas"]
-    blas = ", ".join(
-        f"{each['internal_api']} {each['version']}, kernel {each.get('architecture')}" for each in libraries
-    )
-    print_facts({"Machine": platform.platform(), "Threads": options.threads, "NumPy's BLAS": blas})
+    # A new process inherits its parent's peak memory, so nothing large may pass through this one.
+    machine, _ = in_new_process(options.threads, measure_machine, 2)
+    print_facts(machine.facts)
     rows = []
     with tempfile.TemporaryDirectory() as temporary:
         for case in options.cases:
             if not (folder := Path(temporary, case.size)).exists():
-                # A new process inherits its parent's peak memory, so the weights must never pass through this one.
-                _in_new_process(write_random_checkpoint, folder, **PUBLISHED_SIZES[case.size])
-            ours, theirs = (
-                _in_new_process(side, folder, case, options.threads, options.runs)
-                for side in (time_barcast, time_reference)
-            )
-            figures = (ours.milliseconds, theirs.milliseconds, ours.peak_megabytes, theirs.peak_megabytes)
-            label = f"{case.size} {case.lookback}, {case.horizon}, {case.paths}"
-            rows.append([label, f"{theirs.milliseconds / ours.milliseconds:.1f}", *(f"{x:,.0f}" for x in figures)])
+                folder.mkdir()
+                in_new_process(options.threads, write_stand_in, f"kronos-{case.size}", folder)
+            rows.append(row(folder, case, machine, not options.alone))
     print()
-    print_table(["case", "times as fast", "Barcast ms", "reference ms", "Barcast MB", "reference MB"], rows)
+    print_table(["case", "ms", "MB", "of matrix", "of memory", "reference ms", "MB", "times as fast"], rows)
 
 
 if __name__ == "__main__":

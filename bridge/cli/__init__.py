@@ -6,6 +6,7 @@ import typer
 
 from bridge.cli.backtest import backtest
 from bridge.cli.bars import bars
+from bridge.cli.bench import bench
 from bridge.cli.dashboard import dashboard
 from bridge.cli.demo import demo
 from bridge.cli.doctor import doctor
@@ -47,6 +48,7 @@ for command in (
     backtest,
     train,
     verify,
+    bench,
 ):
     app.command()(command)
 app.add_typer(expert, name="expert")

@@ -32,6 +32,10 @@ class Sizes:
     n_heads: int
     ff_dim: int
 
+    @property
+    def block_weights(self) -> int:
+        return self.d_model * (4 * self.d_model + 3 * self.ff_dim)
+
 
 @dataclass(frozen=True)
 class TokenizerConfig(Sizes):

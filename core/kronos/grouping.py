@@ -46,8 +46,7 @@ def to_decode(sizes: Sizes, markets: int, paths: int, horizon: int, window: int,
 
 
 def _threads_worth(threads: int, tokens: int, sizes: Sizes) -> int:
-    work = tokens * sizes.d_model * (4 * sizes.d_model + 3 * sizes.ff_dim)
-    work *= 1 if multiplies_in_place() else _COST_OF_REPACKING
+    work = tokens * sizes.block_weights * (1 if multiplies_in_place() else _COST_OF_REPACKING)
     return max(1, min(threads, work // _WORK_FOR_A_THREAD))
 
 

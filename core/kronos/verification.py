@@ -15,6 +15,7 @@ from core.kronos.prices import normalise
 from core.kronos.reference import Reference
 from core.kronos.tokenizer import code_of
 from core.kronos.tracing import Stages, trace
+from core.made_up import made_up_bars
 from core.options import ForecastOptions
 from core.timeframes import Timeframe
 
@@ -44,7 +45,7 @@ class Comparison:
 def verify(model: Kronos, bars: Bars | None = None) -> Iterator[Comparison]:
     """Forecast from `bars`, or from made-up ones, with a growing, a sliding and an overfull window."""
     if bars is None:
-        bars = _made_up_bars(model.context + 8)
+        bars = made_up_bars(model.context + 8, Timeframe.M20)
     if len(bars) < _FEWEST_BARS:
         raise BarcastError(f"The comparison needs at least {_FEWEST_BARS} bars, but there are {len(bars)}.")
     reference = Reference(model.checkpoint.model_folder, model.checkpoint.tokenizer_folder)
@@ -113,18 +114,3 @@ def _worst(case: str, stage: str, paths: list[_Cells]) -> Comparison:
     cells = paths[path]
     ours, reference, difference = (float(array[*cell]) for array in (cells.ours, cells.reference, cells.difference))
     return Comparison(case, stage, (path, *cell), ours, reference, difference, cells.tolerance)
-
-
-def _made_up_bars(count: int) -> Bars:
-    random = np.random.default_rng(0)
-    prices = 100 * np.exp(random.normal(0, 0.003, count + 1).cumsum())
-    opens, closes = prices[:-1], prices[1:]
-    return Bars(
-        time=np.datetime64("2024-02-27T21:00:00") + np.arange(count) * Timeframe.M20.seconds,
-        open=opens,
-        high=np.maximum(opens, closes) + random.exponential(0.1, count),
-        low=np.minimum(opens, closes) - random.exponential(0.1, count),
-        close=closes,
-        volume=random.lognormal(7, 0.5, count).round(),
-        timeframe=Timeframe.M20,
-    )
