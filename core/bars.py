@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 PRICES = ("open", "high", "low", "close")
 NUMBERS = (*PRICES, "volume", "amount", "spread")
 _COLUMNS = ("time", *NUMBERS)
+_SECONDS = np.dtype(np.int64)
 
 
 class BadBarError(BarcastError):
@@ -77,11 +78,11 @@ class Bars:
     @property
     def seconds(self) -> Ints:
         """The open times as MT5 counts them."""
-        return self.time.view(np.int64)
+        return self.time.view(_SECONDS)
 
     @property
     def last_time(self) -> ServerTime:
-        return int(self.seconds[-1])
+        return self.time.view(_SECONDS).item(-1)
 
     @property
     def market(self) -> str:
@@ -102,7 +103,13 @@ class Bars:
         """Return a run of bars that shares this one's memory."""
         if not isinstance(rows, slice) or rows.step not in (None, 1):
             raise TypeError("Bars take a slice without a step, such as bars[-100:].")
-        return self.with_columns(lambda name: getattr(self, name)[rows])
+        run = object.__new__(Bars)
+        columns = run.__dict__
+        columns.update(self.__dict__)
+        for name in _COLUMNS:  # `with_columns` takes thrice as long, and a view is read-only as it is
+            if (column := columns[name]) is not None:
+                columns[name] = column[rows]
+        return run
 
     def followed_by(self, later: "Bars") -> "Bars":
         """Return these bars and then `later`, which replaces any bars that it overlaps."""

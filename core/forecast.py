@@ -73,24 +73,29 @@ class Forecast:
 
     @property
     def is_finite(self) -> bool:
-        return bool(np.isfinite(self.quantiles).all() and np.isfinite(self.mean).all())
+        finite = np.count_nonzero(np.isfinite(self.quantiles)) + np.count_nonzero(np.isfinite(self.mean))
+        return bool(finite == self.quantiles.size + self.mean.size)
 
     @property
     def move(self) -> float:
         """The median change of the price, to the end of the horizon."""
-        return float(self.quantiles[-1, self.levels.index(0.5)]) - self.last_close
+        return self.quantiles.item(-1, self.levels.index(0.5)) - self.last_close
 
     @property
     def deviation(self) -> float:
         """The standard deviation of that change, read off its 80% band."""
-        return float(self.quantile(0.9)[-1] - self.quantile(0.1)[-1]) / DEVIATIONS_IN_80_BAND
+        at, index = self.quantiles.item, self.levels.index
+        return (at(-1, index(0.9)) - at(-1, index(0.1))) / DEVIATIONS_IN_80_BAND
 
     @property
     def sampler(self) -> "Forecast | None":
         """This forecast if it has paths, or else the first behind it that has."""
         if self.paths is not None:
             return self
-        return next(filter(None, (part.sampler for part in (self.own, *self.members) if part)), None)
+        for part in (self.own, *self.members):
+            if part and (sampler := part.sampler):
+                return sampler
+        return None
 
     @property
     def sampled_closes(self) -> Floats | None:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from core.servertime import DAY, ServerTime
 FEWEST_DAYS = 20  # for a Sharpe ratio
 RESAMPLES = 2000
 
+_AT_ONCE = 50  # resamples in memory
 _YEAR = 365.25 * DAY
 
 
@@ -101,5 +103,6 @@ def sharpe_with_interval(curve: Curve, ends: Ints) -> Sharpe | None:
     if len(returns) < FEWEST_DAYS or not returns.any():
         return None
     draws = StationaryBootstrap(block_days(len(returns)), returns, seed=0).bootstrap(RESAMPLES)
-    low, high = np.quantile([annual_sharpe(np.asarray(drawn[0]), ends) for drawn, _ in draws], (0.025, 0.975))
+    blocks = (np.array([drawn[0] for drawn, _ in islice(draws, _AT_ONCE)]) for _ in range(0, RESAMPLES, _AT_ONCE))
+    low, high = np.quantile(np.concatenate([annual_sharpe(block, ends) for block in blocks]), (0.025, 0.975))
     return Sharpe(float(annual_sharpe(returns, ends)), float(low), float(high))
