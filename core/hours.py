@@ -41,9 +41,9 @@ class TradingHours:
 
         slots = WEEK // step
         start = anchor - WEEKS * WEEK
-        times = bars.seconds[np.searchsorted(bars.seconds, start) :]
+        times = bars.seconds[bars.seconds.searchsorted(start) :]
         seen = np.zeros((WEEKS, slots), dtype=bool)
-        seen.flat[(times[~_are_strays(times, step)] - start + step // 2) // step] = True
+        seen.ravel()[(times[~_are_strays(times, step)] - (start - step // 2)) // step] = True
         covered = np.arange(start, anchor, step).reshape(WEEKS, slots) >= bars.seconds[0]
         if step <= HOUR:
             _follow_daylight_saving(seen, covered, HOUR // step)
@@ -63,7 +63,7 @@ class TradingHours:
             return np.asarray(months, dtype="datetime64[s]")
         offsets = np.flatnonzero(self.open_slots) * self.timeframe.seconds
         week, into_week = divmod(last_open - self.anchor, WEEK)
-        weeks, slots = np.divmod(np.searchsorted(offsets, into_week, side="right") + np.arange(count), len(offsets))
+        weeks, slots = np.divmod(offsets.searchsorted(into_week, "right") + np.arange(count), len(offsets))
         return np.asarray(self.anchor + (week + weeks) * WEEK + offsets[slots], dtype="datetime64[s]")
 
 
@@ -75,10 +75,10 @@ def without_weekend_strays(bars: Bars) -> Bars:
 
 def _are_strays(times: Ints, step: int) -> Flags:
     """Mark lone bars far from any other, such as the Sunday 00:00 bar that some brokers print every week."""
-    far = np.diff(times) >= max(_STRAY_GAP, 4 * step)
-    lone: Flags = np.append(True, far) & np.append(far, False)
+    far = times[1:] - times[:-1] >= max(_STRAY_GAP, 4 * step)
+    lone: Flags = np.concatenate([[True], far]) & np.concatenate([far, [False]])
     # Where many bars are lone, that is how the symbol trades.
-    return lone if step < DAY and 10 * lone.sum() < len(times) else np.zeros_like(lone)
+    return lone if step < DAY and 10 * np.count_nonzero(lone) < len(times) else np.zeros_like(lone)
 
 
 def _follow_daylight_saving(seen: Flags, covered: Flags, hour: int) -> None:
@@ -97,7 +97,7 @@ def _in_short_gap(open_slots: Flags, shortest_break: int) -> Flags:
         return open_slots
     slots = len(open_slots)
     around = np.concatenate([opens[-1:] - slots, opens, opens[:1] + slots])
-    return np.diff(around)[np.searchsorted(opens, np.arange(slots))] <= shortest_break
+    return np.asarray((np.diff(around) <= shortest_break)[open_slots.cumsum() - open_slots])
 
 
 def _guess_unseen(open_slots: Flags, known: Flags, anchor: ServerTime, step: int, symbol: str) -> Flags:

@@ -3,6 +3,7 @@
 H: horizon, K: models, Q: levels, F: the numbers that a forecast leaves for each step to be judged by.
 """
 
+from bisect import bisect_right
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -21,7 +22,8 @@ REFERENCE_BARS = 256
 
 _LEVEL_MEMORY = 2000
 _MOST_DEVIATIONS = 4.0  # one wild forecast or one crash earns no more than this
-_WIDEST_RATIO = 8.0  # of a model's spread to the reference's
+_WIDEST_LOG_RATIO = np.log(8.0)  # of a model's spread to the reference's
+_NORMAL_SQUARED = NORMAL @ NORMAL
 
 
 def check_horizon(horizon: int) -> None:
@@ -64,6 +66,7 @@ class Calibrator:
         self.memory = memory
         self._horizon, self._models = memory.log_levels.shape
         self._steps = np.arange(1, self._horizon + 1)
+        self._farthest_first = list(reversed(range(self._horizon)))
 
     def calibrate(self, bars: Bars, own: Forecast) -> Forecast:
         """Learn from `bars`, then correct `own`, the forecast that follows them. Call it once for a bar, in order."""
@@ -90,15 +93,14 @@ class Calibrator:
         expected = np.minimum(np.maximum(medians / deviation, -_MOST_DEVIATIONS), _MOST_DEVIATIONS)
         published = spread / unit + (memory.drift.earned * expected).sum(axis=1, keepdims=True)
 
-        spacing = (
-            len(bars) - int(bars.seconds.searchsorted(memory.last_origin, "right")) if memory.forecasts else len(bars)
-        )
+        times = bars.seconds.data
+        spacing = len(times) - (bisect_right(times, memory.last_origin) if memory.forecasts else 0)
         news = np.minimum(spacing / self._steps, 1)[:, None]
         offered = spreads * (np.exp(memory.widths.log_factors[:, BAND_80, None]) / unit)[:, :, None]
         rows = np.concatenate([news, deviation, expected, published, offered.reshape(self._horizon, -1)], axis=1)
         if spacing:  # a bar may be forecast again after a crash
-            memory.pending.append(Pending(bars.last_time, rows))
-            memory.forecasts, memory.last_origin = memory.forecasts + 1, bars.last_time
+            memory.pending.append(Pending(times[-1], rows))
+            memory.forecasts, memory.last_origin = memory.forecasts + 1, times[-1]
         return np.asarray(published * deviation)
 
     def forget_direction(self, earns_after: ServerTime) -> None:
@@ -113,7 +115,7 @@ class Calibrator:
             outcomes=int(memory.drift.outcomes[-1, 0]),
             coverage_80=float(memory.widths.covered_80[-1]),
             spread_weights=tuple(memory.mix.weights[-1, 1:].tolist()),
-            direction_t=float(memory.drift.t[-1].max()),
+            direction_t=max(memory.drift.t[-1].tolist()),
         )
 
     def _levelled(self, spreads: Floats) -> Floats:
@@ -122,7 +124,7 @@ class Calibrator:
         has_width = widths > 1e-9  # greedy sampling gives none, and then the model has nothing to say of the spread
         log_widths = np.log(np.where(has_width, widths, 1))
         memory.log_levels += has_width * (-log_widths - memory.log_levels) / min(memory.forecasts + 1, _LEVEL_MEMORY)
-        wanted = np.minimum(np.maximum(log_widths + memory.log_levels, -np.log(_WIDEST_RATIO)), np.log(_WIDEST_RATIO))
+        wanted = np.minimum(np.maximum(log_widths + memory.log_levels, -_WIDEST_LOG_RATIO), _WIDEST_LOG_RATIO)
         levelled = np.empty((self._horizon, 1 + self._models, len(NORMAL)))
         levelled[:] = NORMAL
         np.multiply(spreads, np.exp(wanted - log_widths)[:, :, None], out=levelled[:, 1:], where=has_width[:, :, None])
@@ -130,16 +132,13 @@ class Calibrator:
 
     def _learn_from(self, bars: Bars) -> None:
         """Judge each waiting forecast at the steps whose bars are new. Each step's outcomes are taken in order."""
-        memory, count = self.memory, len(bars)
-        if not memory.pending:
-            memory.seen_until = bars.last_time
-            return
-        first_new = int(bars.seconds.searchsorted(memory.seen_until, "right"))
+        memory, count, times = self.memory, len(bars), bars.seconds.data
+        first_new = bisect_right(times, memory.seen_until)
         origins = bars.seconds.searchsorted([pending.origin for pending in memory.pending]).tolist()
         batch: list[tuple[Pending, int, range]] = []
         waiting = []
         for pending, origin in zip(memory.pending, origins, strict=True):
-            if origin >= count or bars.seconds[origin] != pending.origin:
+            if origin >= count or times[origin] != pending.origin:
                 continue  # its bar has left the window, or the broker's history
             steps = range(max(first_new - origin - 1, 0), min(count - origin - 1, self._horizon))
             if batch and steps.stop > batch[-1][2].start:
@@ -151,7 +150,7 @@ class Calibrator:
                 waiting.append(pending)
         if batch:
             self._judge(batch, bars)
-        memory.pending, memory.seen_until = waiting, bars.last_time
+        memory.pending, memory.seen_until = waiting, times[-1]
 
     def _judge(self, batch: list[tuple[Pending, int, range]], bars: Bars) -> None:
         memory, levels = self.memory, len(NORMAL)
@@ -161,10 +160,12 @@ class Calibrator:
         outcomes = np.log(np.maximum(bars.close[origins + steps + 1] / bars.close[origins], 1e-9)) / rows[:, 1]
         expected, rest = rows[:, 2 : 2 + self._models], rows[:, 2 + self._models :]
         published, spreads = rest[:, :levels], rest[:, levels:].reshape(len(rows), -1, levels)
-        memory.widths.learn(steps, news, published, outcomes)
-        memory.mix.learn(steps, news, spreads, published, outcomes)
+        # Bar by bar, each step has one new outcome, the farthest first. A slice is quicker to index with.
+        taught = slice(None, None, -1) if steps.tolist() == self._farthest_first else steps
+        memory.widths.learn(taught, news, published, outcomes)
+        memory.mix.learn(taught, news, spreads, published, outcomes)
         bounded = np.minimum(np.maximum(outcomes, -_MOST_DEVIATIONS), _MOST_DEVIATIONS)
-        memory.drift.learn(steps, news * (bars.seconds[origins] >= memory.earns_after), expected, bounded)
+        memory.drift.learn(taught, news * (bars.seconds[origins] >= memory.earns_after), expected, bounded)
 
 
 def corrected(own: Forecast, quantiles: Floats, evidence: Evidence) -> Forecast:
@@ -177,4 +178,4 @@ def corrected(own: Forecast, quantiles: Floats, evidence: Evidence) -> Forecast:
 
 def _deviation(spreads: Floats) -> Floats:
     """Return the deviation of the Gaussian that is as wide on average. [..., Q] -> [...]."""
-    return np.asarray(spreads @ NORMAL / (NORMAL @ NORMAL))
+    return np.asarray(spreads @ NORMAL / _NORMAL_SQUARED)

@@ -50,7 +50,7 @@ class Widths:
         corrected.sort(axis=1)
         return corrected
 
-    def learn(self, steps: Ints, news: Floats, published: Floats, outcomes: Floats) -> None:
+    def learn(self, steps: Ints | slice, news: Floats, published: Floats, outcomes: Floats) -> None:
         """published: [R, Q], outcomes: [R]."""
         inside = (published[:, :BANDS] <= outcomes[:, None]) & (outcomes[:, None] <= published[:, :BANDS:-1])
         seen = self.outcomes[steps] = self.outcomes[steps] + news
@@ -72,9 +72,9 @@ class Mix:
     def untaught(cls, horizon: int, models: int) -> "Mix":
         return cls(np.tile(np.eye(1 + models)[0], (horizon, 1)), np.zeros(horizon))
 
-    def learn(self, steps: Ints, news: Floats, spreads: Floats, published: Floats, outcomes: Floats) -> None:
+    def learn(self, steps: Ints | slice, news: Floats, spreads: Floats, published: Floats, outcomes: Floats) -> None:
         """In deviations. spreads: [R, 1 + K, Q], published: [R, Q], outcomes: [R]."""
-        differences = spreads - spreads.mean(axis=1, keepdims=True)
+        differences = spreads - spreads.sum(axis=1, keepdims=True) / spreads.shape[1]
         slopes = (outcomes[:, None] < published) - _LEVELS
         gradient = news[:, None] * (differences @ slopes[:, :, None])[:, :, 0]
         bend = (differences**2 @ _DENSITY).sum(axis=1) / (spreads.shape[1] - 1)
@@ -102,14 +102,14 @@ class Drift:
     @property
     def earned(self) -> Floats:
         """Return the share of each model's expected move to publish: none without evidence, and never over all."""
-        trust: Floats = np.maximum(1 - (EARNING_T / np.maximum(self.t, EARNING_T)) ** 2, 0)
-        if not trust.any():
-            return trust
+        if not np.count_nonzero((t := self.t) > EARNING_T):
+            return np.zeros(t.shape)
+        trust = 1 - (EARNING_T / np.maximum(t, EARNING_T)) ** 2
         shares = trust * np.minimum(self.agreement / (self.expectation + 1e-12), 1)
         # Models that are right tend to be right about the same thing, so their shares do not add up.
         return np.asarray(shares * trust / np.maximum(trust.sum(axis=1, keepdims=True), 1e-12))
 
-    def learn(self, steps: Ints, news: Floats, expected: Floats, outcomes: Floats) -> None:
+    def learn(self, steps: Ints | slice, news: Floats, expected: Floats, outcomes: Floats) -> None:
         """In deviations. expected: [R, K], outcomes: [R]."""
         news, kept = news[:, None], 1 - news[:, None] / _DRIFT_MEMORY
         self.outcomes[steps] += news
