@@ -30,9 +30,9 @@ def growth_plot(equity: "Curve", holding: "Curve", trained_until: ServerTime | N
         _line("Strategy", equity.times, equity.values / equity.values[0] - 1, FORECAST, 1.8) | {"legendrank": 1},
         _line("Drawdown", equity.times, -equity.drawdowns, FALLING, 1) | fill,
     ]
-    percent = _AXIS | {"tickformat": ".1~%", "hoverformat": "+.2%"}
+    percent = _AXIS | {"tickformat": ".3~%", "hoverformat": "+.2%"}
     layout = _layout() | {
-        "xaxis": _AXIS | {"type": "date", "anchor": "y2"},
+        "xaxis": _AXIS | {"type": "date", "anchor": "y2", "tickangle": 0},
         "yaxis": percent | {"domain": [0.3, 1]},
         "yaxis2": percent | {"domain": [0, 0.23], "nticks": 4},
     }
@@ -80,7 +80,7 @@ def steps_plot(scores: Sequence[tuple[str, "Estimate"]], target: float) -> Figur
         "showlegend": True,
         "hovermode": "closest",
         "xaxis": _AXIS | ticks | {"title": {"text": "Bars ahead", "font": {"size": 12}}},
-        "yaxis": _AXIS | {"tickformat": ".1~%", "hoverformat": ".1%", "zeroline": False},
+        "yaxis": _AXIS | {"tickformat": ".2~%", "hoverformat": ".1%", "zeroline": False},
         "shapes": [level | {"line": {"color": _GREY, "width": 1.4, "dash": "dash"}}],
     }
     return {"data": traces, "layout": layout}

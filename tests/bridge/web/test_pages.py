@@ -74,6 +74,7 @@ def test_a_page_draws_on_a_phone_verdict_first_and_shows_hostile_names_as_text(c
         assert page.locator(".verdict h2").bounding_box()["y"] < 400
         assert page.evaluate("document.documentElement.scrollWidth") == 360
         assert page.evaluate("document.querySelector('.plot').layout.dragmode") is False
+        assert "Drag to zoom" not in page.inner_text("main")
         if kind == "evaluation":
             assert page.locator(".legendtext").first.text_content() == MODEL
         if kind == "demo":
