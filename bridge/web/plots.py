@@ -8,7 +8,7 @@ import numpy as np
 
 from core.arrays import Floats, Ints
 from core.charts import FALLING, FORECAST, RISING, SAMPLED, Figure, plain_text
-from core.servertime import ServerTime, format_time
+from core.servertime import DAY, ServerTime, format_time
 
 if TYPE_CHECKING:
     from bridge.backtest.curves import Curve
@@ -31,10 +31,12 @@ def growth_plot(equity: "Curve", holding: "Curve", trained_until: ServerTime | N
         _line("Drawdown", equity.times, -equity.drawdowns, FALLING, 1) | fill,
     ]
     percent = _AXIS | {"tickformat": ".3~%", "hoverformat": "+.2%"}
+    hours = {"dtickrange": [None, 1000 * DAY - 1], "value": "%H:%M<br>%d %b"}  # with the year, they overlap on a phone
+    deepest = max(1.08 * float(equity.drawdowns.max()), 1e-4)
     layout = _layout() | {
-        "xaxis": _AXIS | {"type": "date", "anchor": "y2", "tickangle": 0},
+        "xaxis": _AXIS | {"type": "date", "anchor": "y2", "tickangle": 0, "tickformatstops": [hours]},
         "yaxis": percent | {"domain": [0.3, 1]},
-        "yaxis2": percent | {"domain": [0, 0.23], "nticks": 4},
+        "yaxis2": percent | {"domain": [0, 0.23], "nticks": 4, "range": [-deepest, 0]},
     }
     since, until = int(equity.times[0]), int(equity.times[-1])
     if trained_until is not None and trained_until >= since:
