@@ -3,9 +3,11 @@
 python -m benchmarks.backtest [BARS]
 """
 
+import os
 import sys
 import time
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,24 +16,33 @@ import pandas as pd
 
 from bridge.backtest import backtest, make_plan
 from bridge.backtest.forecasts import with_forecasts
+from bridge.backtest.playing import BacktestJournal, play
+from bridge.journal.summary import summarise
 from config.schema import Settings
 from core import Bars, load_model
+from core.evaluation.cache import FOLDER_VARIABLE
 from tests.synthetic import random_bars
 
 MOMENTUM_BARS = 100
 
 
-def time_barcast(bars: Bars, calibrate: bool) -> tuple[float, int]:
-    """From the cache to the CSV files, statistics included."""
-    strategy = {"name": "trend", "bars": MOMENTUM_BARS}
-    given = {"model": {"name": "random-walk", "calibrate": calibrate}, "strategy": strategy}
+def time_barcast(bars: Bars, folder: Path) -> Iterator[tuple[str, float, int]]:
+    """The model's forecasts are cached throughout, and their calibration after the first run."""
+    os.environ[FOLDER_VARIABLE] = str(folder / "cache")
+    floors = {"daily_loss": {"percent": 5, "resume_at_reset": True}, "drawdown": 99}  # watched, and never in the way
+    given = {"model": "random-walk", "strategy": {"name": "trend", "bars": MOMENTUM_BARS}, "risk": floors}
     settings = Settings.model_validate(given | {"paper": {"balance": 1e6}})
     plan = make_plan([bars], settings, lambda chosen: load_model(chosen.name))
-    with_forecasts([plan], None, lambda *_: None)
-    with TemporaryDirectory() as folder:
+    [ready] = with_forecasts([plan], None, lambda *_: None)
+    for name in ("first run", "later run"):  # from the cache to the CSV files, statistics included
         began = time.process_time()
-        result = backtest(plan, Path(folder))
-        return time.process_time() - began, result.summary.trades
+        result = backtest(plan, folder / name)
+        yield f"Barcast, {name}", time.process_time() - began, result.summary.trades
+    began = time.process_time()
+    with BacktestJournal(Path(":memory:")) as journal:
+        play(ready, journal)
+        trades = summarise(journal).trades
+    yield "Barcast, a sweep's trial", time.process_time() - began, trades
 
 
 def time_backtesting_py(bars: Bars) -> tuple[float, int]:
@@ -66,15 +77,14 @@ def main() -> None:
     import arch.bootstrap  # noqa: F401 (so that loading it is not timed)
 
     usual = int(sys.argv[1]) if len(sys.argv) > 1 else 6_000
-    print(f"{'Bars':>7}  {'':24}{'CPU s':>7}{'Bars a second':>15}{'Trades':>8}")
+    print(f"{'Bars':>7}  {'':26}{'CPU s':>7}{'Bars a second':>15}{'Trades':>8}")
     for count in (usual, 10 * usual):
         bars = random_bars(count)
-        for name, (seconds, trades) in {
-            "Barcast": time_barcast(bars, calibrate=True),
-            "Barcast, not calibrated": time_barcast(bars, calibrate=False),
-            "backtesting.py": time_backtesting_py(bars),
-        }.items():
-            print(f"{count:7,}  {name:24}{seconds:7.2f}{count / seconds:15,.0f}{trades:8,}", flush=True)
+        with TemporaryDirectory() as folder:
+            rows = list(time_barcast(bars, Path(folder)))
+        rows.append(("backtesting.py", *min(time_backtesting_py(bars) for _ in range(3))))
+        for name, seconds, trades in rows:
+            print(f"{count:7,}  {name:26}{seconds:7.2f}{count / seconds:15,.0f}{trades:8,}", flush=True)
 
 
 if __name__ == "__main__":

@@ -51,7 +51,7 @@ class Decisions:
     ) -> None:
         self._markets, self._terminal, self._journal, self._guard = markets, terminal, journal, guard
         self._account, self._now = account, now
-        self._waiting: dict[str, Commitment | None] = {}  # by signal
+        self._waiting: dict[tuple[str, int], Commitment | None] = {}  # by signal
         self._situations: dict[Market, Situation] = {}
         self._views: dict[Market, View | None] = {}
         self._decided: set[Market] = set()
@@ -138,10 +138,10 @@ class Decisions:
     def _commitments_beside(self, market: Market) -> Iterator[Commitment]:
         yield from (held for held in self._open if held.contract.symbol != market.symbol)
         for other in self._markets:
-            if other is not market and other.signal:
-                if other.signal.id not in self._waiting:
-                    self._waiting[other.signal.id] = self._still_to_open(other.signal, other in self._decided)
-                if waiting := self._waiting[other.signal.id]:
+            if other is not market and (signal := other.signal):
+                if (key := (signal.symbol, signal.sequence)) not in self._waiting:
+                    self._waiting[key] = self._still_to_open(signal, other in self._decided)
+                if waiting := self._waiting[key]:
                     yield waiting
 
     @cached_property

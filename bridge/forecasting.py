@@ -99,13 +99,14 @@ class Forecasting:
 
         A model runs once for each bar, however often the signal has to be tried.
         """
-        batches: dict[tuple[Forecaster, ForecastOptions, Window], dict[Forecasting, Bars]] = {}
+        batches: dict[tuple[int, ForecastOptions, Window], dict[Forecasting, Bars]] = {}
         for one, bars in due:
             if one._recorded is None and (one._latest is None or one._latest.bar_time != bars.last_time):
                 window = one.model.window(one._timeframe, one._options)
-                batches.setdefault((one.model, one._options, window), {})[one] = bars
-        for (model, options, _), batch in batches.items():
-            outcomes = forecast_markets(model, list(batch.values()), options)
+                batches.setdefault((id(one.model), one._options, window), {})[one] = bars
+        for batch in batches.values():
+            first = next(iter(batch))
+            outcomes = forecast_markets(first.model, list(batch.values()), first._options)
             for (one, bars), own in zip(batch.items(), outcomes, strict=True):
                 made = one._calibrated(bars, own)
                 one._latest = _Outcome(bars.last_time, made, getattr(made, "__traceback__", None))

@@ -1,6 +1,7 @@
 """The broker's wall clock, counted as MT5 counts it: in seconds since 1970, as if it were UTC."""
 
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import TypeAlias
 
 ServerTime: TypeAlias = int
@@ -23,6 +24,7 @@ def from_datetime(wall_clock: datetime) -> ServerTime:
     return (wall_clock.replace(tzinfo=None) - _EPOCH) // timedelta(seconds=1)
 
 
+@lru_cache(1024, typed=True)  # an export spells each bar's time in several rows
 def format_time(time: ServerTime) -> str:
     """Return `YYYY-MM-DD HH:MM:SS`, the one spelling that users see."""
     return to_datetime(time).isoformat(" ")
