@@ -15,7 +15,7 @@ Figure: TypeAlias = dict[str, Any]
 # These read on a white page and on a dark one.
 RISING, FALLING, FORECAST, SAMPLED = "#17a07e", "#e0524a", "#3b7ff0", "#9a6fe0"
 
-_BANDS = ((0.1, 0.9, 0.14), (0.25, 0.75, 0.22))  # the levels, and the opacity
+_BANDS = ((0.1, 0.9, 0.18), (0.25, 0.75, 0.24))  # the levels, and the opacity
 _MOST_TICKS = 6  # as many as fit on a phone
 # Coarsest first: the period whose first bar gets a tick, and how the tick is spelt.
 _TICKS = (("Y", "%Y"), ("M", "%b %Y"), ("D", "%d %b"), ("h", "%H:%M"), ("m", "%H:%M"))
@@ -127,9 +127,7 @@ def _layout(times: Times, decimals: int) -> Figure:
             "traceorder": "normal",
         },
         "xaxis": grid | time_axis(times) | {"rangeslider": {"visible": False}},
-        "yaxis": grid
-        | {"side": "right", "separatethousands": True, "exponentformat": "none"}
-        | {"hoverformat": f",.{decimals}f"},
+        "yaxis": grid | {"side": "right", "tickformat": f",.{decimals}f", "hoverformat": f",.{decimals}f"},
     }
 
 

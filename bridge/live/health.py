@@ -23,6 +23,7 @@ class Health:
     floors: dict[str, float] = field(default_factory=dict)
     signal_folder: Path | None = None
     terminal: str = ""
+    account_kind: str = ""  # demo, contest or real, as the broker reports it
     clock: str = ""
     currency: str = ""
     server_time: ServerTime | None = None  # of the last look at the account

@@ -132,6 +132,7 @@ class Runner:
         self._resources.callback(self._retrainer.close)
         facts, self._is_starting = self._terminal.facts, False
         self.health.terminal, self.health.currency = f"account {facts.login} at {facts.server}", facts.currency
+        self.health.account_kind = facts.kind
         message = f"in {engine.desk.mode} mode on {self.health.terminal}, signals in {folder}"
         self._journal.note(self._terminal.now(), "started", "", message)
         return engine

@@ -1,0 +1,164 @@
+"""What the page shows at a glance, and asks for every few seconds. No read here grows with the journal."""
+
+import time
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import NamedTuple
+
+from bridge.dashboard.checks import SILENT_SECONDS, Check, alarms, checks
+from bridge.dashboard.subject import Subject
+from bridge.journal import Journal, JournalError
+from bridge.live.assembly import Owner
+from bridge.live.health import Health
+from bridge.live.status import Status, read_status
+from config.markets import MarketSettings
+from core.servertime import MINUTE, ServerTime
+from strategies.account import Position
+
+_EVENTS_SHOWN = 50
+
+
+class Money(Enum):
+    REPLAY = "Replay", "Past bars on a paper account. Nothing here is live."
+    PAPER = "Paper", "No order reaches the broker."
+    DEMO = "Demo account", "Real orders. The broker calls it a demo, as prop firms do too."
+    REAL = "Real money", "Orders go to the broker."
+
+    def __init__(self, label: str, meaning: str) -> None:
+        self.label, self.meaning = label, meaning
+
+
+class MarketRow(NamedTuple):
+    name: str
+    remark: str = ""  # what keeps it from a new signal
+    is_troubled: bool = False
+    is_late: bool = False  # a bar is overdue
+    reason: str = ""  # for its latest decision
+    lean: float | None = None  # the model's own median move, as a share of the price
+    held_lots: float = 0.0
+    revision: object = None  # differs whenever the market's own panel would
+
+
+class Holding(NamedTuple):
+    position: Position
+    reason: str  # that it was opened for
+
+
+class Event(NamedTuple):
+    time: ServerTime
+    kind: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Overview:
+    mode: str
+    money: Money
+    health: Health
+    markets: list[MarketRow]
+    holdings: list[Holding]
+    events: list[Event]
+    revision: object = None  # differs whenever the account's panel would
+    state: str = "Replay"
+    silence: float | None = None  # the age of the health report
+    is_stale: bool = False
+    alarms: tuple[Check, ...] = ()
+    checks: tuple[Check, ...] = ()
+
+
+def read_overview(subject: Subject) -> Overview:
+    damage = []
+    try:
+        with subject.journal() as journal:
+            reported = subject.health(journal)
+            seen = _gather(subject, reported or Health(), journal)
+    except JournalError as error:  # the health report still tells of the positions
+        reported, damage = subject.health(None), [Check("The journal cannot be read", "bad", str(error))]
+        seen = _gather(subject, reported or Health(), None)
+    if subject.is_replay:
+        halted = [Check("Halted", "warning", seen.health.latch)] if seen.health.latch else []
+        return replace(seen, alarms=(*damage, *halted))
+    status = read_status(subject.setup)
+    if damage and status.problem == damage[0].detail:
+        status = replace(status, problem="the journal cannot be read")
+    return _judged(seen, status, time.time() - reported.written_utc if reported else None, damage)
+
+
+def _judged(seen: Overview, status: Status, silence: float | None, damage: list[Check]) -> Overview:
+    is_silent = silence is not None and silence > SILENT_SECONDS
+    is_current = status.running and not is_silent and not status.problem
+    if is_current:
+        state = "Halted" if status.halt else "Needs attention" if status.troubles else "Running"
+    else:
+        state = "Not running" if not status.running else "Silent" if is_silent else "Not trading"
+    late = [row.name for row in seen.markets if row.is_late]
+    troubled = [row.name for row in seen.markets if row.is_troubled]
+    return replace(
+        seen,
+        state=state,
+        silence=silence,
+        is_stale=not is_current,
+        alarms=(*alarms(status, silence), *damage),
+        checks=tuple(checks(status, seen.health, is_current, late, troubled)),
+    )
+
+
+def _gather(subject: Subject, health: Health, journal: Journal | None) -> Overview:
+    markets, held = subject.setup.settings.markets, health.account.positions if health.account else ()
+    if journal is None:
+        rows, holdings = [MarketRow(str(market)) for market in markets], [Holding(one, "") for one in held]
+        return Overview(subject.mode, _money(subject, health, None), health, rows, holdings, [])
+    events = journal.query("SELECT time, kind, message FROM events ORDER BY id DESC LIMIT ?", [_EVENTS_SHOWN])
+    late = subject.staleness.troubles(journal, health.server_time or 0)
+    [latest] = journal.query("SELECT (SELECT max(time) FROM equity), (SELECT max(ticket) FROM fills)")
+    return Overview(
+        subject.mode,
+        _money(subject, health, journal.recall("owner", Owner)),
+        health,
+        [_market_row(market, health, journal, str(market) in late) for market in markets],
+        [Holding(position, _opening_reason(position, journal)) for position in held],
+        [Event(*event) for event in events],
+        revision=(latest, health.account and (health.account.balance, round(health.account.equity, 2))),
+    )
+
+
+def _money(subject: Subject, health: Health, owner: Owner | None) -> Money:
+    """The settings may have been edited since the start, so paper needs the journal's word too. Doubt means real."""
+    if subject.is_replay:
+        return Money.REPLAY
+    if subject.mode == "paper" and (owner is None or owner.paper_balance is not None):
+        return Money.PAPER
+    is_demo = owner and owner.paper_balance is None and health.account_kind in ("demo", "contest")
+    return Money.DEMO if is_demo else Money.REAL
+
+
+def _market_row(market: MarketSettings, health: Health, journal: Journal, is_late: bool) -> MarketRow:
+    name, signal = str(market), journal.last_signal(market.symbol, market.timeframe)
+    held, left = health.account.held(market.symbol) if health.account else [], health.warming_up.get(name)
+    forecast = journal.forecast_behind(signal) if signal else None
+    view = forecast and (forecast.own or forecast)
+    sql = "SELECT id, status FROM orders WHERE symbol = ? ORDER BY sequence DESC, id DESC LIMIT 2"
+    return MarketRow(
+        name,
+        remark=health.troubles.get(name) or (f"Calibrating, {left:,} past forecasts to go" if left else ""),
+        is_troubled=name in health.troubles,
+        is_late=is_late,
+        reason=signal.target.reason if signal else "",
+        lean=view.move / abs(view.last_close) if view and view.is_finite and view.last_close else None,
+        held_lots=round(sum(one.lots for one in held), 8),
+        revision=(
+            signal and signal.sequence,
+            journal.last_bar_time(market.symbol, market.timeframe),
+            journal.query(sql, [market.symbol]),
+            journal.last_exit(market.symbol),
+            [(one.ticket, one.lots, one.stop, one.take_profit) for one in held],
+        ),
+    )
+
+
+def _opening_reason(position: Position, journal: Journal) -> str:
+    # The broker stamps the position, and its clock may be a little behind our reading of it.
+    sql = """SELECT reason FROM signals WHERE symbol = ? AND sequence <= ? AND lots * ? > 0 AND expiry IS NOT NULL
+        ORDER BY sequence DESC LIMIT 1"""
+    rows = journal.query(sql, (position.symbol, position.open_time + MINUTE // 2, position.lots))
+    return str(rows[0][0]) if rows else ""

@@ -1,0 +1,132 @@
+"""The page in Chromium. Any error in its console, and any request to another origin, fails the test."""
+
+import threading
+import time
+from contextlib import contextmanager
+
+import pytest
+from werkzeug.serving import make_server
+
+from bridge.dashboard.access import Access
+from bridge.dashboard.app import create_app
+from bridge.journal import Journal
+from bridge.protocol.envelope import file_name, seal
+from tests.trading import Scripted, momentum
+
+MARKUP = "<img src=x onerror=alert(1)>\"'&amp;"
+SYMBOL = "EURUSD<img src=x>\"'&lt;%{x}#$"  # as long as an order allows
+COMMENT = f"</td></table><script>alert(2)</script>{MARKUP}{{{{7*7}}}}" + "W" * 200
+PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True, "color_scheme": "dark"}
+
+expect = pytest.importorskip("playwright.sync_api").expect
+expect.set_options(timeout=20_000)
+
+
+@contextmanager
+def serving(app):
+    server = make_server("127.0.0.1", 0, app, threaded=True)
+    threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    try:
+        yield server.port
+    finally:
+        server.shutdown()
+        server.server_close()
+
+
+@contextmanager
+def visiting(chromium, port, allowed="\0", **options):
+    origin, faults = f"http://127.0.0.1:{port}/", []
+    with chromium.new_context(**options) as context:
+        page = context.new_page()
+        page.on("console", lambda message: allowed in message.text or faults.append(message.text))
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.on("request", lambda request: request.url.startswith(origin) or faults.append(request.url))
+        page.goto(origin)
+        yield page
+    assert faults == []
+
+
+def newest_candle(page, label):
+    page.wait_for_function("label => document.getElementById('chart').data?.[0].x.at(-1) === label", arg=label)
+
+
+def test_it_draws_follows_each_bar_and_goes_back_to_any_forecast(chromium, watched):
+    rig = watched(settings={"markets": ["EURUSD H1", "XAUUSD H1"]}, model=Scripted(momentum)).start().play(34)
+    access = {"http_credentials": {"username": "", "password": "a long enough secret"}}
+    app = create_app(rig.subject, Access(password="a long enough secret"))
+    with serving(app) as port, visiting(chromium, port, **access) as page:
+        newest_candle(page, "2024-01-10 19:00")
+        expect(page.locator("#chart .boxlayer path.box")).to_have_count(35)
+        for plot in ("outcomes", "scores", "equity"):
+            expect(page.locator(f"#{plot} .scatterlayer path.js-line").first).to_be_attached()
+        expect(page).to_have_title("Paper · Running · Barcast")
+
+        rig.play(1)
+        newest_candle(page, "2024-01-10 20:00")
+        page.get_by_role("button", name="2024-01-10 12:00").click()
+        newest_candle(page, "2024-01-10 15:00")
+        expect(page.locator("#outlook")).to_contain_text("Earlier forecast")
+
+        page.locator("[data-market='XAUUSD H1']").click()
+        newest_candle(page, "2024-01-10 20:00")
+        [close] = rig.column("SELECT close FROM bars WHERE symbol = 'XAUUSD' ORDER BY time DESC LIMIT 1")
+        assert page.evaluate("document.getElementById('chart').data[0].close.at(-1)") == close
+        page.get_by_role("button", name="50% band").click()
+        expect(page.locator("#chart .scatterlayer .js-fill")).to_have_count(1)
+
+
+def test_hostile_names_and_comments_stay_text_and_fit_a_dark_phone(chromium, watched):
+    scenario = {"symbols": [SYMBOL, "GBPUSD"], "server": MARKUP, "account_fields": {"trade_mode": 2}}
+    settings = {"markets": [f"{SYMBOL} H1"], "allow_real_money": True}
+    rig = watched("direct", settings, **scenario).start().play(2)
+    assert rig.positions
+    with Journal(rig.home.journal) as journal:
+        journal.query("UPDATE orders SET status = 'refused', message = ?", [COMMENT])
+        journal.query("UPDATE signals SET reason = reason || ?", [MARKUP])
+        journal.query("UPDATE forecasts SET model = ?", [MARKUP])
+        journal.commit()
+    rig.start(mode="expert")
+    answer = {"sequence": 1, "status": "refused", "message": COMMENT, "retcode": 10006}
+    (rig.runner.health.signal_folder / f"{file_name(SYMBOL)}.ack").write_bytes(seal("ack", answer.items()))
+    rig.tick(40, every=2)
+    with serving(rig.app) as port, visiting(chromium, port, **PHONE) as page:
+        newest_candle(page, "2024-01-09 11:00")
+        texts = {"markets": SYMBOL, "positions": SYMBOL, "badge": MARKUP, "outlook": MARKUP, "market": SYMBOL}
+        for piece, text in (texts | {"events": COMMENT, "decisions": COMMENT}).items():
+            expect(page.locator(f"#{piece}")).to_contain_text(text)
+        assert page.locator("main img, main script, #badge img, #alarms img").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+        page.locator("footer").scroll_into_view_if_needed()
+        expect(page.get_by_text("Real money")).to_be_in_viewport(ratio=1)
+        expect(page.locator("header")).to_have_css("background-color", "rgb(179, 22, 14)")
+        expect(page.locator("body")).to_have_css("background-color", "rgb(13, 17, 24)")
+        page.locator("#theme").click()
+        expect(page.locator("body")).to_have_css("background-color", "rgb(243, 245, 248)")
+
+
+@pytest.mark.parametrize("loss", ["refuses", "hangs"])
+def test_a_page_that_loses_its_server_says_so_until_it_is_back(chromium, watched, loss):
+    rig = watched().start()
+    with serving(rig.app) as port, visiting(chromium, port, allowed="net::ERR_CONNECTION_REFUSED") as page:
+        expect(page.locator("#pulse")).to_contain_text("Running")
+        waiting = []
+        page.route(
+            "**/panels/overview", waiting.append if loss == "hangs" else lambda it: it.abort("connectionrefused")
+        )
+        if loss == "hangs":
+            with page.expect_request("**/panels/overview"):
+                pass
+            page.clock.set_system_time(time.time() + 20)
+        expect(page.get_by_role("alert")).to_contain_text("No contact since")
+        expect(page.locator("#pulse")).to_be_hidden()
+        expect(page.locator(".tile").first).to_have_css("filter", "grayscale(1)")
+
+        rig.stop()
+        for route in waiting:
+            route.continue_()
+        page.unroute("**/panels/overview")
+        expect(page.locator("#alarms")).to_contain_text("Barcast is not running")
+        expect(page.locator("#lost")).to_be_hidden()
+        expect(page.locator(".tile").first).to_have_css("filter", "grayscale(1)")

@@ -1,0 +1,178 @@
+"""What the panels say, over the real live loop."""
+
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from bridge.control import Control
+from bridge.dashboard.access import Access
+from bridge.dashboard.account import read_history
+from bridge.dashboard.app import create_app
+from bridge.dashboard.subject import Subject
+from bridge.home import Home
+from bridge.journal import Journal
+from bridge.replay import replay
+from bridge.terminal.assumed import assume_contract, record
+from config.schema import Settings
+from strategies.account import Account
+from tests.bridge.dashboard.conftest import words
+from tests.synthetic import random_bars
+from tests.trading import UNCALIBRATED, Scripted, momentum
+
+
+def test_before_the_first_run_it_says_so_and_creates_nothing(watched):
+    rig = watched()
+    assert "Barcast has not run yet" in rig.panel("overview")["text"]["alarms"]
+    assert set(rig.panel("market", name="EURUSD H1")["figures"].values()) == {None}
+    assert rig.panel("account")["figures"] == {"equity": None}
+    assert list(rig.home.folder.iterdir()) == []
+
+
+def test_a_position_shows_with_its_stop_its_reason_and_the_room_above_each_floor(watched):
+    rig = watched(settings={"risk": {"daily_loss": 2, "drawdown": 10}}).start()
+    [held], seen, equity = rig.positions, rig.panel("overview"), rig.runner.health.account.equity
+    assert (seen["state"], seen["stale"], seen["text"]["alarms"]) == ("Running", False, "")
+    assert f"EURUSD Long {held.lots} {held.open_price:.5f} {held.stop:.5f}" in seen["text"]["positions"]
+    assert "buy: edge +1.00" in seen["text"]["positions"]
+    assert f"Above drawdown floor {equity - 9000:,.2f}" in seen["text"]["floors"]
+    assert f"Above daily loss floor {equity - 9800:,.2f}" in seen["text"]["floors"]
+    shapes = rig.panel("market", name="EURUSD H1")["figures"]["chart"]["layout"]["shapes"]
+    assert [shape["y0"] for shape in shapes] == [held.open_price, held.stop]
+
+
+@pytest.mark.parametrize(
+    ("mode", "trade_mode", "shown_as", "money"),
+    [
+        ("paper", 2, "paper", "paper"),
+        ("direct", 0, "direct", "demo"),
+        ("direct", 2, "direct", "real"),
+        ("direct", 2, "paper", "real"),  # the settings were edited while it ran
+        ("paper", 0, "direct", "real"),
+    ],
+)
+def test_the_kind_of_money_errs_towards_real(watched, mode, trade_mode, shown_as, money):
+    rig = watched(mode, {"allow_real_money": True}, account_fields={"trade_mode": trade_mode})
+    assert rig.panel("overview")["money"] == ("paper" if mode == "paper" else "real")
+    rig.start().app = create_app(replace(rig.subject, mode=shown_as), Access())
+    assert rig.panel("overview")["money"] == money
+
+
+def test_old_numbers_are_marked_when_barcast_is_silent_cut_off_or_stopped(watched):
+    rig = watched().start()
+
+    def verdict():
+        seen = rig.panel("overview")
+        return seen["state"], seen["stale"], seen["text"]["alarms"].split(".")[0], "Connected" in seen["text"]["health"]
+
+    assert verdict() == ("Running", False, "", True)
+    rig.reported(seconds_ago=50)
+    assert verdict() == ("Silent", True, "Barcast is silent", False)
+    rig.standin.disconnect()
+    rig.tick(3)
+    assert verdict() == ("Not trading", True, "Not trading", False)
+    rig.stop()
+    assert verdict() == ("Not running", True, "Barcast is not running", False)
+
+
+def test_a_halt_shows_before_the_loop_has_seen_it(watched):
+    rig = watched().start()
+    Control(halted=True).write(rig.home.control)
+    assert rig.panel("overview")["text"]["alarms"] == "Halted by the user. Nothing opens until barcast resume."
+
+
+def test_markup_in_a_trouble_stays_text(watched):
+    rig = watched().start()
+    rig.runner.health.troubles = {"<u>": "run `<i>` or <s>"}
+    alarms = rig.reported(0).panel("overview")["html"]["alarms"]
+    assert "&lt;u&gt;</bdi>.</b> run <code>&lt;i&gt;</code> or &lt;s&gt;" in alarms
+
+
+def test_a_missing_ea_is_an_alarm(watched):
+    seen = watched("expert").start().panel("overview")
+    assert seen["state"] == "Needs attention"
+    assert "The EA is not running" in seen["text"]["alarms"]
+    assert "The EA is not running" in seen["text"]["health"]
+
+
+def test_bars_that_stop_are_overdue_but_a_weekend_is_not(watched):
+    rig = watched(start="2024-01-12 18:30", settings={"markets": ["EURUSD H1", "GBPUSD H1"]}).start()
+    rig.standin.change(bars_frozen_at={"GBPUSD": rig.standin.true_utc})
+    assert "GBPUSD H1" in rig.play(3).panel("overview")["text"]["health"]
+    rig.standin.change(bars_frozen_at={})
+    assert "No bar is overdue" in rig.play(30).panel("overview")["text"]["health"]
+
+
+def test_a_market_that_is_calibrating_says_how_much_is_left(watched):
+    rig = watched().start()
+    rig.runner.health.warming_up = {"EURUSD H1": 1234}
+    assert "Calibrating, 1,234 past forecasts to go" in rig.reported(0).panel("overview")["text"]["markets"]
+
+
+def test_a_damaged_journal_is_told_and_the_positions_still_show(watched):
+    rig = watched().start()
+    rig.stop()
+    rig.home.journal.write_bytes(b"not a database" * 100)
+    seen = rig.panel("overview")["text"]
+    assert "is damaged" in seen["alarms"]
+    assert "EURUSD Long" in seen["positions"]
+    assert rig.app.test_client().get("/panels/account").status_code == 503
+
+
+def test_every_decision_can_be_paged_to_and_its_forecast_drawn(watched):
+    rig = watched(model=Scripted(lambda bars: 0.0)).start().play(14)
+    sequences, bar_times = zip(*rig.rows("SELECT sequence, bar_time FROM signals ORDER BY 1"), strict=True)
+    latest = rig.panel("market", name="EURUSD H1")
+    assert f'data-before="{sequences[3]}"' in latest["html"]["decisions"]
+    older = rig.panel("market", name="EURUSD H1", before=sequences[3], at=bar_times[1])
+    assert [page["text"]["decisions"].count("no trade: edge") for page in (latest, older)] == [12, 3]
+    candles, *_, median = older["figures"]["chart"]["data"]
+    assert (median["x"][0], candles["x"][-1]) == ("2024-01-09 10:00", "2024-01-09 13:00")
+
+
+def test_a_refused_order_shows_beside_its_decision(watched):
+    rig = watched("direct")
+    rig.standin.fail_order("refuse", 10044)
+    seen = rig.start().panel("market", name="EURUSD H1")["text"]["decisions"]
+    assert "Order to open, refused: the symbol is close only" in seen
+
+
+def test_viewing_changes_no_row_and_holds_up_no_checkpoint(watched):
+    rig = watched(model=Scripted(momentum)).start().play(3)
+    with closing(sqlite3.connect(rig.home.journal, timeout=0)) as other:
+        before = other.execute("PRAGMA data_version").fetchone()
+        for panel in ("overview", "market", "account"):
+            rig.panel(panel, name="EURUSD H1")
+        assert other.execute("PRAGMA data_version").fetchone() == before
+        with rig.subject.journal() as journal:
+            journal.query("SELECT * FROM signals")
+            rig.play(1)
+            assert other.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone() == (0, 0, 0)
+
+
+def test_a_withdrawal_is_no_drawdown(tmp_path):
+    with Journal(Home(tmp_path).journal) as journal:
+        for time, equity in {100: 1000, 200: 1100, 300: 600, 400: 540}.items():
+            journal.add_equity(time, Account(equity, equity, 0))
+        journal.add_cash(1, 50, 1000, transfer=True)
+        journal.add_cash(2, 250, -500, transfer=True)
+        journal.commit()
+    assert read_history(Subject(tmp_path, "paper", ())).growth.drawdowns == pytest.approx([0, 0, 0, 0.1])
+
+
+def test_a_replay_is_marked_and_agrees_with_its_summary(tmp_path):
+    bars, settings = random_bars(200), Settings.model_validate({"model": UNCALIBRATED, "risk": {"drawdown": 50}})
+    recording = record(bars, assume_contract(bars, settings), "USD", settings)
+    summary, account = replay(recording, Scripted(momentum), settings, Home(tmp_path))
+    client = create_app(Subject.of_replay(tmp_path), Access()).test_client()
+    overview, history = (client.get(f"/panels/{name}").json for name in ("overview", "account"))
+    assert (overview["money"], overview["stale"]) == ("replay", False)
+    assert f"Equity {account.equity:,.2f}" in words(overview["html"]["money"])
+    assert "Closes all at 5,000.00" in words(overview["html"]["floors"])
+    won = f"{summary.closed_trades} trades, {summary.winning_trades / summary.closed_trades:.0%} won"
+    assert won in words(history["html"]["results"])
+    chart = client.get("/panels/market?name=EURUSD+H1").json["figures"]["chart"]
+    assert np.is_busday([place[:10] for place in chart["layout"]["xaxis"]["categoryarray"]]).all()
+    assert chart["data"][0]["close"] == bars.close[-96:].tolist()
