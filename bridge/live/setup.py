@@ -14,6 +14,7 @@ from config.document import Document
 from config.loader import load_settings, locate, validate
 from config.schema import Settings
 from core.errors import BarcastError
+from core.extras import install_command
 
 if TYPE_CHECKING:
     from bridge.terminal.mt5 import Mt5Terminal
@@ -107,4 +108,4 @@ def _check_trainable(model: "Forecaster") -> None:
     if not model.has_weights:
         raise BarcastError(f"{model.name} has no weights to retrain. Leave `retrain` out.")
     if find_spec("torch") is None:
-        raise BarcastError('Retraining needs PyTorch. In Barcast\'s folder, run: pip install ".[train]"')
+        raise BarcastError(f"Retraining needs PyTorch. Run: {install_command('train')}")

@@ -8,6 +8,7 @@ from joblib import Parallel, delayed, parallel_config
 from threadpoolctl import threadpool_limits
 
 from core.errors import BarcastError
+from core.extras import install_command
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -41,7 +42,7 @@ def _client(address: str) -> ExitStack:
     try:
         from distributed import Client
     except ImportError:
-        raise BarcastError('A cluster needs Dask. In Barcast\'s folder, run: pip install ".[cluster]"') from None
+        raise BarcastError(f"A cluster needs Dask. Run: {install_command('cluster')}") from None
     resources = ExitStack()
     try:
         resources.enter_context(Client(address, timeout=_CONNECT_SECONDS))  # type: ignore[no-untyped-call]

@@ -10,6 +10,7 @@ import pandas as pd
 from core.arrays import Times
 from core.bars import Bars
 from core.errors import BarcastError
+from core.extras import install_command
 from core.kronos.arrays import Array
 from core.kronos.prices import COLUMNS
 from core.kronos.tokenizer import Tokens
@@ -21,7 +22,7 @@ try:
     from sktime.libs import kronos
 except ImportError as error:
     raise BarcastError(
-        f'The PyTorch reference is not installed ({error}). In Barcast\'s folder, run: pip install ".[reference]"'
+        f"The PyTorch reference is not installed ({error}). Run: {install_command('reference')}"
     ) from error
 
 

@@ -9,6 +9,7 @@ from typing import cast
 
 from core.bars import Bars
 from core.errors import BarcastError
+from core.extras import install_command
 from core.servertime import format_time
 from core.training.folder import workspace
 from core.training.job import Job, Outcome, Trainer
@@ -109,8 +110,6 @@ def _trainer_of(model: str) -> Trainer:
     try:
         import_module("torch")
     except (ImportError, OSError) as error:
-        raise BarcastError(
-            f'Training needs PyTorch ({error}). In Barcast\'s folder, run: pip install ".[train]"'
-        ) from error
+        raise BarcastError(f"Training needs PyTorch ({error}). Run: {install_command('train')}") from error
     trainers = (cast(Trainer, import_module(module)) for module in _TRAINERS)
     return next(trainer for trainer in trainers if trainer.recognises(model))

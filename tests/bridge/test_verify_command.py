@@ -50,7 +50,7 @@ def test_a_mismatch_fails_and_names_the_stage(folder):
 def test_missing_reference_says_how_to_install_it(folder):
     result = verify_after("import sys; sys.modules['torch'] = None", "--model", folder)
     assert result.returncode == 1
-    assert 'pip install ".[reference]"' in result.stderr
+    assert f'"{sys.executable}" -m pip install "barcast[reference]"' in result.stderr
 
 
 def test_a_baseline_has_nothing_to_verify(barcast):

@@ -76,4 +76,4 @@ training.train("kronos-nano", [random_bars()], Path({str(tmp_path / "trained")!r
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=ROOT)
     assert [path.name for path in tmp_path.iterdir()] == ["mixed"]
-    assert result.stderr.strip().endswith('pip install ".[train]"')
+    assert result.stderr.strip().endswith(f'"{sys.executable}" -m pip install "barcast[train]"')
