@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import mimetypes
 import re
 from functools import cache
 from typing import Any
@@ -34,6 +35,9 @@ _PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP
 
 
 def create_app(subject: Subject, access: Access) -> Flask:
+    # On Windows these come from the registry, which may call a script plain text. A browser would then refuse it.
+    for suffix, kind in {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}.items():
+        mimetypes.add_type(kind, suffix)
     app, doorkeeper = Flask(__name__), Doorkeeper(access.password)
     app.jinja_env.filters.update(wording.FILTERS)
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True

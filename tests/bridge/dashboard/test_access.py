@@ -1,6 +1,7 @@
 """Who gets an answer, and what comes with it."""
 
 import gzip
+import mimetypes
 from itertools import count
 
 import pytest
@@ -98,6 +99,12 @@ def test_by_default_paper_and_live_listen_on_loopback_at_their_own_ports(monkeyp
 def test_an_address_or_a_name_in_the_wrong_form_is_refused(given):
     with pytest.raises(ValidationError, match="name"):
         DashboardSettings(**given)
+
+
+def test_scripts_are_served_as_scripts_whatever_the_system_calls_them(client_for):
+    mimetypes.add_type("text/plain", ".js")
+    with client_for().get("/static/page.js") as response:
+        assert response.mimetype == "text/javascript"
 
 
 def test_plotly_comes_compressed_and_is_kept_while_figures_are_not(client_for):
