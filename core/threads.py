@@ -7,14 +7,18 @@ is beside a terminal. So BLAS runs on one thread, and the work that is worth sha
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
+from threading import Lock
 from typing import TypeVar
 
+import numpy as np  # noqa: F401  # or `blas` could look before NumPy has loaded one
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_LIMITING = Lock()
 
 
 @cache
@@ -28,18 +32,28 @@ def allowed_threads() -> int:
 
 
 def one_thread() -> AbstractContextManager[object]:
-    limit: AbstractContextManager[object] = blas().limit(limits=1)
-    return limit
+    """A limit of one is left alone: it may be another thread's, and restoring it after that one would make it last."""
+    with _LIMITING:
+        is_shared = any(library.num_threads > 1 for library in blas().lib_controllers)
+        return blas().limit(limits=1) if is_shared else nullcontext()
 
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
     """Items are begun in order, so one may wait for an earlier one. `work` must not call this with more threads."""
-    return list(map(work, items) if min(threads, len(items)) < 2 else _pool(threads, os.getpid()).map(work, items))
+    if min(threads, len(items)) < 2:
+        return list(map(work, items))
+    return list(_pool(threads, os.getpid()).map(lambda item: _limited(work, item), items))
 
 
 def in_background(work: Callable[[], Result], threads: int) -> Callable[[], Result]:
     """Return a function that gives the result. With one thread, the work waits until it is called."""
-    return work if threads < 2 else _pool(1, os.getpid()).submit(work).result
+    return work if threads < 2 else _pool(1, os.getpid()).submit(_limited, work).result
+
+
+def _limited(work: Callable[..., Result], *arguments: object) -> Result:
+    """In MKL and on OpenMP, each thread has a limit of its own."""
+    with one_thread():
+        return work(*arguments)
 
 
 @cache

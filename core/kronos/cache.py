@@ -4,6 +4,7 @@ A: heads, B: markets, P: paths, T: tokens, K: head width.
 """
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
 from threading import Event
 from typing import NamedTuple, TypeAlias
 
@@ -56,13 +57,19 @@ class _Leg(Cache):
 
     def __init__(self, store: Memory, start: int, before: "_Leg | None") -> None:
         super().__init__(store, start)
-        self._before, self.is_written = before, Event()
+        self._before, self._is_written, self._is_cancelled = before, Event(), False
 
     def append(self, new: Memory) -> None:
         super().append(new)
         if self._before:
-            self._before.is_written.wait()
-        self.is_written.set()
+            self._before._is_written.wait()
+        if self._is_cancelled:
+            raise CancelledError
+        self._is_written.set()
+
+    def cancel(self) -> None:
+        self._is_cancelled = True
+        self._is_written.set()
 
 
 Read: TypeAlias = Callable[[slice, Sequence[Cache]], Array]  # the tokens to read -> [B, 1, T, ...]
@@ -84,15 +91,14 @@ def read_history(
         before = stretches[-1][1] if stretches else [None] * len(stores)
         legs = [_Leg(store, share.start, leg) for store, leg in zip(stores, before, strict=True)]
         stretches.append((slice(share.start, share.stop), legs))
-
-    def run(stretch: tuple[slice, list[_Leg]]) -> Array:
-        try:
-            return read(*stretch)
-        finally:  # or a failure would leave the later stretches waiting
-            for leg in stretch[1]:
-                leg.is_written.set()
-
-    return np.concatenate(in_threads(run, stretches, threads), axis=2), [Cache(store, length) for store in stores]
+    try:
+        parts = in_threads(lambda stretch: read(*stretch), stretches, threads)
+    except BaseException:  # after a failure or Ctrl-C, the later stretches would wait for ever
+        for _, legs in reversed(stretches):
+            for leg in legs:
+                leg.cancel()
+        raise
+    return np.concatenate(parts, axis=2), [Cache(store, length) for store in stores]
 
 
 def _history_store(heads: Heads, markets: int, length: int) -> Memory:

@@ -55,7 +55,7 @@ def trace(model: Kronos, bars: Bars, times: Times, options: ForecastOptions) -> 
             future=Tokens(np.array(tokens[::2]), np.array(tokens[1::2])),
             forecast=forecast.paths[path],
         )
-        for path, tokens in recorder.tokens.items()
+        for path, tokens in sorted(recorder.tokens.items())
     ]
 
 

@@ -1,11 +1,15 @@
 """Dividing the work, among threads or into the pieces of a product, changes no forecast."""
 
+from concurrent.futures import CancelledError, Future
+from threading import Thread
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from core import load_model
+from core.batching import forecast_origins
 from core.kronos import cache, forecaster, grouping, linear
 from core.options import ForecastOptions
 from core.threads import shares
@@ -53,6 +57,40 @@ def test_a_failing_thread_leaves_none_waiting(on_threads, monkeypatch):
             with pytest.raises(MemoryError):
                 on_threads(2, 1)
     assert (on_threads(2, 1) == expected).all()
+
+
+def test_ctrl_c_stops_a_thread_whose_earlier_stretch_never_began(on_threads, monkeypatch):
+    outcome = Future()
+
+    def interrupted(work, stretches, threads):
+        def second_stretch():
+            try:
+                outcome.set_result(work(stretches[1]))
+            except CancelledError:
+                outcome.set_result("stopped")
+
+        Thread(target=second_stretch, daemon=True).start()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(cache, "in_threads", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        on_threads(2, 1)
+    assert outcome.result(timeout=5) == "stopped"
+
+
+@pytest.mark.parametrize("threads", [2, 8])
+@pytest.mark.parametrize("context", [512, 82])
+def test_later_bars_change_no_digit_of_a_batch_on_threads(folder, monkeypatch, threads, context):
+    model, bars = load_model(folder), random_bars(104)
+    model.wants_all_cores = True
+    monkeypatch.setattr(forecaster, "allowed_threads", lambda: threads)
+
+    def paths(end):
+        options = ForecastOptions(lookback=80, horizon=5, context=context, paths=5)
+        return np.array([one.paths for one in forecast_origins(model, bars[:end], range(101, end + 1), options)])
+
+    for count in (1, 2, 3):
+        assert (paths(100 + count) == paths(104)[:count]).all()
 
 
 @pytest.mark.parametrize("in_place", [True, False])
