@@ -38,7 +38,10 @@ def wall_clock(times: Any, zone: tzinfo | None) -> Times:
     try:
         index = pd.DatetimeIndex(times)
     except (TypeError, ValueError):
-        raise BarcastError(f"Cannot read {times!r:.60} as times. Write each as YYYY-MM-DD HH:MM:SS.") from None
+        index = None
+    # pandas takes a number, such as a year, for nanoseconds since 1970.
+    if index is None or index.hasnans or np.asarray(times).dtype.kind in "iu":
+        raise BarcastError(f"Cannot read {times!r:.60} as times. Write each as YYYY-MM-DD HH:MM:SS.")
     if zone and index.tz:
         index = index.tz_convert(zone)
     return index.tz_localize(None).to_numpy().astype("datetime64[s]")

@@ -118,6 +118,8 @@ def _time_roles(names: Sequence[str], sample: Sample) -> Roles:
         dates = [0]  # an index has no name, or yfinance's "Price"
     if not dates:
         return {}
+    if names[0] in ("", "index") and _mostly(is_date, sample[0]) and not _mostly(is_number, sample[0]):
+        dates.append(0)  # an index of times, beside a column of their days
     # The finest column wins, and then a written date, which shows the wall clock, over a count since 1970.
     date = max(dates, key=lambda at: (len(set(sample[at])), not _mostly(is_number, sample[at])))
     after = range(date + 1, len(sample))[:1]
@@ -146,8 +148,9 @@ def _refuse_missing(roles: Roles, names: Sequence[str]) -> None:
         raise BarcastError(f"these are ticks ({ticks}), not bars. Export bars, such as M1 or H1.")
     if missing:
         others = [quoted(name) for at, name in enumerate(names) if name and at not in roles.values()][:8]
+        *first, last = missing
         raise BarcastError(
-            f"the {' and '.join(missing)} column{'s are' if len(missing) > 1 else ' is'} missing"
+            (f"the {', '.join(first)} and {last} columns are missing" if first else f"the {last} column is missing")
             + (f" (not used: {', '.join(others)})" if others else "")
             + ". Bars need columns called time, open, high, low and close: rename them, or export bars again."
         )

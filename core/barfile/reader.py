@@ -28,6 +28,7 @@ from core.timeframes import Timeframe
 Source: TypeAlias = Bars | str | PathLike[str] | pd.DataFrame | NDArray[np.void]
 Order: TypeAlias = Literal["oldest first", "newest first", "unsorted"]
 
+_BY_MT5_CONSTANT: dict[object, Timeframe] = {timeframe.value: timeframe for timeframe in Timeframe}
 _FOOTER_ROWS = 10
 _SUMMARY = r"\s*(grand )?(totals?|sum|summe|average|mean):?\s*"
 
@@ -47,7 +48,7 @@ def read_bars(
     source: Source,
     *,
     symbol: str | None = None,
-    timeframe: Timeframe | str | None = None,
+    timeframe: Timeframe | str | int | None = None,
     date_order: str | None = None,
     decimal: str | None = None,
 ) -> Bars:
@@ -65,12 +66,13 @@ def inspect_bars(
     source: Source,
     *,
     symbol: str | None = None,
-    timeframe: Timeframe | str | None = None,
+    timeframe: Timeframe | str | int | None = None,
     date_order: str | None = None,
     decimal: str | None = None,
 ) -> Reading:
     """Do what `read_bars` does, and also say how the source was read."""
-    timeframe = Timeframe.parse(timeframe) if isinstance(timeframe, str) else timeframe
+    if timeframe is not None:
+        timeframe = Timeframe.parse(str(_BY_MT5_CONSTANT.get(timeframe, timeframe)))
     orders: dict[str, DateOrder] = {order: order for order in get_args(DateOrder)}
     if date_order and date_order.lower() not in orders:
         raise BarcastError(f"{quoted(date_order)} is not a date order. Use dmy, mdy or ymd.")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from copy import copy
 from datetime import date
+from numbers import Integral
 from typing import TypeAlias
 
 from core.barfile.reader import Source, read_bars
@@ -35,8 +36,8 @@ def evaluate(
 
     Bars that any of the models was trained on are left out, unless `include_training`.
     """
-    if stride < 1:
-        raise BarcastError(f"stride must be 1 or more, not {stride}.")
+    if not isinstance(stride, Integral) or stride < 1:
+        raise BarcastError(f"stride must be a whole number, 1 or more, not {stride!r}.")
     if not (markets := [read_bars(source) for source in (bars if isinstance(bars, list | tuple) else [bars])]):
         raise BarcastError("There are no bars to score. Give a path, a DataFrame or a list of them.")
     loaded = _models(models if isinstance(models, list | tuple) else [models], tokenizer)

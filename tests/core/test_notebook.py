@@ -1,5 +1,6 @@
 """DataFrames in and out, reprs and plots."""
 
+import io
 import pickle
 from dataclasses import replace
 
@@ -60,6 +61,31 @@ def test_bars_come_back_from_their_frame_which_is_the_users_to_change():
     assert read_bars(frame).digest == BARS.digest
     frame.iloc[0, 0] = 5
     assert BARS.open[0] == 1.1
+
+
+@pytest.mark.parametrize("name", ["time", None])
+def test_a_column_of_days_does_not_replace_the_times_of_a_long_frame(name):
+    bars = random_bars(3000)
+    frame = bars.to_frame().rename_axis(name)
+    assert read_bars(frame.assign(date=frame.index.date)).digest == bars.digest
+
+
+def test_row_numbers_are_not_taken_for_a_spreadsheets_dates():
+    filtered = pd.DataFrame(OHLCV, np.delete(np.arange(40_000, 40_401), 7))
+    with pytest.raises(BarcastError, match="date column is missing"):
+        read_bars(filtered)
+    assert (read_bars(pd.DataFrame(OHLCV, BARS.seconds)).time == BARS.time).all()
+
+
+def test_a_frame_that_was_read_with_the_wrong_separator_says_so():
+    with pytest.raises(BarcastError, match="another separator"):
+        read_bars(pd.read_csv(io.StringIO(as_mt5().to_csv(sep="\t", index=False))))
+
+
+def test_a_timeframe_may_be_mt5s_constant():
+    assert str(read_bars(as_mt5(), timeframe=16385).timeframe) == "H1"
+    with pytest.raises(BarcastError, match="not a timeframe"):
+        read_bars(as_mt5(), timeframe=60)
 
 
 def test_one_ticker_is_picked_from_several():
@@ -132,7 +158,11 @@ def test_an_evaluation_is_one_call_and_gives_a_frame_of_scores():
 
 @pytest.mark.parametrize(
     ("bars", "options", "cause"),
-    [([], {}, "no bars"), (BARS, {"start": "soon"}, "as times"), (BARS, {"stride": 0}, "stride")],
+    [
+        ([], {}, "no bars"),
+        *((BARS, {"start": start}, "as times") for start in ("soon", "", 2024, 20240122)),
+        *((BARS, {"stride": stride}, "stride") for stride in (0, 2.5)),
+    ],
 )
 def test_an_evaluation_names_a_mistake(bars, options, cause):
     with pytest.raises(BarcastError, match=cause):

@@ -66,7 +66,7 @@ def test_a_bad_row_is_refused_with_its_cause_and_line(read, row, cause):
     ("content", "cause"),
     [
         (CLEAN.replace("Close", "Adj Close"), 'line 1: the close column is missing .*"Adj Close"'),
-        (CLEAN.replace(HEADER, "aa,bb,cc,dd,ee,ff"), "line 1: the open and high and low and close columns are missing"),
+        (CLEAN.replace(HEADER, "aa,bb,cc,dd,ee,ff"), "line 1: the open, high, low and close columns are missing"),
         ("\n".join(ROWS).replace("1.5,", ""), "line 1: there is no header.*a price column may be missing"),
         ("<DATE>\t<TIME>\t<BID>\t<ASK>\t<LAST>\n2024.01.02\t00:00:01.250\t1.1\t\t\n", "line 1: these are ticks"),
         ("20240102 000001250,1.1,1.2,0\n20240102 000001750,1.1,1.2,0\n", "ticks"),
