@@ -1,5 +1,6 @@
 # Barcast on a broker's account. Try it on a demo account first.
 # Fill in the blanks, check this file with `barcast doctor live.yaml`, then start it with `barcast run live.yaml`.
+# `alerts` and `dashboard` are not taken from paper.yaml. Add them here if you want them.
 
 mode: expert              # the EA places the orders. `direct` sends them from Python, with no EA.
 

@@ -22,6 +22,13 @@ paper:
 # commission_per_lot: 3.5   # each way. Left out, it is 3.5 for FX and metals and 0 for the rest.
 # spare_cores: 1            # leave a core to the terminal
 
+# dashboard:                # or look at any time with `barcast dashboard paper.yaml`
+#   serve: true             # at http://127.0.0.1:8421/ for as long as Barcast runs
+
+# alerts:                   # test them with `barcast doctor paper.yaml --test-alerts`
+#   urls: tgram://BOT_TOKEN/CHAT_ID   # or in the environment variable BARCAST_ALERT_URLS
+#   summary_at: 08:00
+
 terminal:             # left empty, Barcast uses the running terminal and its account
   # path: C:\Program Files\MetaTrader 5\terminal64.exe
   # login: 12345678   # a password, if needed, goes in the environment variable BARCAST_PASSWORD
