@@ -7,7 +7,7 @@ markets:              # spell each symbol as Market Watch does, suffix and all
 
 model:
   name: blend
-  members: [kronos-small, hidformer]   # Kronos is downloaded once, about 115 MB
+  members: [kronos-small, hidformer]   # a download of 115 MB, once. Without this line it uses the shipped models.
 
 strategy:
   name: follow        # the model's own view. `edge` waits until it has proved itself.
@@ -22,8 +22,8 @@ paper:
 # commission_per_lot: 3.5   # each way. Left out, it is 3.5 for FX and metals and 0 for the rest.
 # spare_cores: 1            # leave a core to the terminal
 
-# dashboard:                # or look at any time with `barcast dashboard paper.yaml`
-#   serve: true             # at http://127.0.0.1:8421/ for as long as Barcast runs
+dashboard:
+  serve: true         # a live page for this machine alone, at http://127.0.0.1:8421/
 
 # alerts:                   # test them with `barcast doctor paper.yaml --test-alerts`
 #   urls: tgram://BOT_TOKEN/CHAT_ID   # or in the environment variable BARCAST_ALERT_URLS
@@ -33,3 +33,6 @@ terminal:             # left empty, Barcast uses the running terminal and its ac
   # path: C:\Program Files\MetaTrader 5\terminal64.exe
   # login: 12345678   # a password, if needed, goes in the environment variable BARCAST_PASSWORD
   # server: MyBroker-Demo
+  # wine:             # needed on Linux and macOS: a Windows Python that has the MetaTrader5 package
+  #   python: C:\Python311\python.exe
+  #   prefix: ~/.mt5

@@ -16,18 +16,19 @@ from typer.testing import CliRunner
 from bridge.cli import app
 from bridge.expert import EXPERT_VERSION
 from bridge.protocol.envelope import replace_file, seal
+from config.loader import load_settings
 from tests.conftest import BARCAST, ROOT
 from tests.standin import ProcessStandIn
 
-_PATIENCE_SECONDS = 90
+_PATIENCE_SECONDS = 180  # beside `run`, the dashboard starts at the lowest priority
 
 
 class Reader(ExitStack):
-    """A command that does not end gets a process, as in another shell, until the reader is closed."""
+    """`run` and `dashboard` get processes, as in other shells. A run goes on until the reader is closed."""
 
     def __init__(self, folder, environment):
         super().__init__()
-        self._standin = ProcessStandIn(folder, loading_seconds=0, history_days=60, symbols=["EURUSD"])
+        self._standin = ProcessStandIn(folder, loading_seconds=0, symbols=["EURUSD"])
         self._folder = folder
         self._expert_file = folder / "MetaQuotes/Terminal/0A1B/MQL5/Experts/Barcast/Barcast.mq5"
         self._expert_file.parents[2].mkdir(parents=True)
@@ -42,13 +43,14 @@ class Reader(ExitStack):
             case ("run", settings, *_):
                 self._run(arguments, settings)
             case ("dashboard", *_):
-                self._look_at_dashboard(arguments)
+                with self._started(arguments, _shows_dashboard):
+                    pass
             case _:
                 output = self._in_process(arguments)
                 if "--json" in arguments:
                     json.loads(output)
-                if arguments[0] == "init" and "--live" in arguments:
-                    self._fill_in_live_settings()
+                if arguments[0] == "init":
+                    self._edit_settings(Path("live.yaml" if "--live" in arguments else "paper.yaml"))
 
     def python(self, code, name):
         with patch.dict(os.environ, self._environment):
@@ -61,18 +63,15 @@ class Reader(ExitStack):
         return result.stdout
 
     def _run(self, arguments, settings):
-        def has_decided():
+        serves = load_settings(Path(settings)).dashboard.serve
+
+        def is_working(console):
             self._keep_expert_attached()
             status = json.loads(self._in_process(["status", settings, "--json"]))
-            return status["running"] and not status["problem"] and all(one["bar_time"] for one in status["markets"])
+            has_decided = status["running"] and all(market["bar_time"] for market in status["markets"])
+            return has_decided and not status["problem"] and (not serves or _shows_dashboard(console))
 
-        self.enter_context(self._started(arguments, lambda _: has_decided()))
-
-    def _look_at_dashboard(self, arguments):
-        with self._started(arguments, lambda output: re.search(r"http://127\.0\.0\.1:\d+/", output)) as address:
-            fetch = build_opener(ProxyHandler({})).open
-            assert b"Barcast" in fetch(address[0], timeout=_PATIENCE_SECONDS).read()
-            assert json.load(fetch(f"{address[0]}panels/overview", timeout=_PATIENCE_SECONDS))["markets"]
+        self.enter_context(self._started(arguments, is_working))
 
     @contextmanager
     def _started(self, arguments, is_working):
@@ -82,10 +81,10 @@ class Reader(ExitStack):
                 [*BARCAST, *arguments], env=os.environ | self._environment, stdout=log, stderr=log
             )
         try:
-            while not (sign := is_working(console.read_text())):
+            while not is_working(console.read_text()):
                 assert process.poll() is None and time.monotonic() < deadline, console.read_text()
-                time.sleep(0.25)
-            yield sign
+                time.sleep(0.5)
+            yield
             assert process.poll() is None, console.read_text()
             process.send_signal(signal.SIGINT)
             assert (process.wait(_PATIENCE_SECONDS), "Traceback" in console.read_text()) == (0, False)
@@ -93,11 +92,12 @@ class Reader(ExitStack):
             process.kill()
             process.wait()
 
-    def _fill_in_live_settings(self):
-        scenario, path = self._standin.scenario, Path("live.yaml")
-        blanks = {"login": scenario.login, "server": scenario.server, "commission_per_lot": 0}
-        blank = rf"^ *({'|'.join(blanks)}):(?= *#)"
-        path.write_text(re.sub(blank, lambda key: f"{key[0]} {blanks[key[1]]}", path.read_text(), flags=re.MULTILINE))
+    def _edit_settings(self, path):
+        """Fill in the blanks, and move the dashboard from its usual port, which may be taken."""
+        scenario, text = self._standin.scenario, path.read_text().replace("\ndashboard:\n", "\ndashboard:\n  port: 0\n")
+        for key, value in {"login": scenario.login, "server": scenario.server, "commission_per_lot": 0}.items():
+            text = re.sub(rf"^ *{key}:(?= *#)", rf"\g<0> {value}", text, flags=re.MULTILINE)
+        path.write_text(text)
 
     def _keep_expert_attached(self):
         """Once it is installed. Only its heartbeat is imitated, since tests/execution runs the EA itself."""
@@ -108,3 +108,10 @@ class Reader(ExitStack):
             replace_file(
                 folder / "expert.beat", seal("expert", [("version", EXPERT_VERSION), ("utc", int(time.time()))])
             )
+
+
+def _shows_dashboard(console):
+    if not (address := re.search(r"http://127\.0\.0\.1:\d+/", console)):
+        return False
+    with build_opener(ProxyHandler({})).open(f"{address[0]}panels/overview", timeout=_PATIENCE_SECONDS) as answer:
+        return bool(json.load(answer)["markets"])

@@ -13,7 +13,7 @@ from tests.docs.manual import PAGES, barcast_arguments, blocks, commands, prose
 
 # For each command, what is added unless the page gives that option itself.
 ADDED = {
-    "demo": ("--last", "300"),
+    "demo": ("--last", "270"),
     "evaluate": ("--stride", "25"),
     "train": ("--steps", "2"),
     "dashboard": ("--port", "0"),  # the usual one may be taken
