@@ -8,8 +8,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from core.arrays import Array, namespace
 from core.hidformer.layers import GroupedLinear, Linear, TwoLayers, constant, flatten, sigmoid, softmax, standardise
-from core.kronos.arrays import Array, namespace
 
 _FEWEST_KEYS = 3
 

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
+from core.arrays import Array
 from core.errors import BarcastError
 from core.hidformer.inputs import LONGEST_REACH
 from core.hidformer.sizes import Sizes
 from core.hidformer.sources import CONFIG_FILE
 from core.hidformer.weights import Builder
-from core.kronos.arrays import Array
 from core.servertime import ServerTime, format_time
 
 WEIGHTS_FILE = "model.safetensors"

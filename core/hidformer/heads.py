@@ -9,10 +9,10 @@ from statistics import NormalDist
 
 import numpy as np
 
+from core.arrays import Array, namespace
 from core.forecast import LEVELS
 from core.hidformer.layers import Linear, TwoLayers, leaky_relu
 from core.hidformer.network import Dropout, Network, encode, windows_of
-from core.kronos.arrays import Array, namespace
 
 _NORMAL_GAPS = np.diff([NormalDist().inv_cdf(level) for level in LEVELS], prepend=0.0).clip(min=0).tolist()
 _MEDIAN = LEVELS.index(0.5)

@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Floats
+from core.arrays import Array, Floats, namespace
 from core.bars import Bars
 from core.errors import BarcastError
-from core.kronos.arrays import Array, namespace
 from core.servertime import DAY, format_time
 from core.timeframes import Timeframe
 

@@ -5,7 +5,7 @@ N: tokens, D: model width, G: groups, I and O: inputs and outputs. Leading axes 
 
 from dataclasses import dataclass
 
-from core.kronos.arrays import Array, namespace
+from core.arrays import Array, namespace
 
 _LEAK = 0.01
 

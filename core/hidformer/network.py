@@ -8,10 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from core.arrays import Array, namespace
 from core.hidformer.attention import LinearAttention, RecursiveAttention, Stack, linear_attention, recursive_attention
 from core.hidformer.layers import Linear, TwoLayers, flatten, leaky_relu, standardise
 from core.hidformer.sizes import Sizes
-from core.kronos.arrays import Array, namespace
 
 History: TypeAlias = tuple[Stack, ...]  # one for each block of the time tower
 Dropout: TypeAlias = Callable[[Array], Array]

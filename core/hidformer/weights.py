@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from core.arrays import Array
 from core.forecast import LEVELS
 from core.hidformer.attention import CrossAttention, LinearAttention, MultiScaleAttention, RecursiveAttention
 from core.hidformer.heads import PointModel, QuantileModel
@@ -14,7 +15,6 @@ from core.hidformer.inputs import CHANNELS, COMING_FACTS
 from core.hidformer.layers import GroupedLinear, Linear, TwoLayers
 from core.hidformer.network import FrequencyBlock, Network, TimeBlock
 from core.hidformer.sizes import Sizes
-from core.kronos.arrays import Array
 
 # Takes a tensor's name, its shape, and the deviation of its starting values.
 Source: TypeAlias = Callable[[str, tuple[int, ...], float], Array]

@@ -1,10 +1,10 @@
-"""The layers run on NumPy arrays to forecast, and on torch tensors where gradients are needed."""
+"""What Kronos needs of NumPy and torch beyond the array API."""
 
-from typing import Any, Protocol, TypeAlias
+from typing import Protocol
 
 import numpy as np
 
-Array: TypeAlias = Any  # float32 unless it holds tokens or stamps
+from core.arrays import Array, namespace
 
 
 class Tensors(Protocol):
@@ -13,16 +13,6 @@ class Tensors(Protocol):
     def __contains__(self, name: str, /) -> bool: ...
 
     def read(self, name: str, *shape: int) -> Array: ...
-
-
-def namespace(x: Array) -> Any:
-    """Return the array API functions for `x`."""
-    if isinstance(x, np.ndarray):
-        return np  # it needs no wrapper, and the wrapper takes 60 ms to import
-
-    from array_api_compat import array_namespace
-
-    return array_namespace(x)
 
 
 def rows(table: Array, index: Array) -> Array:

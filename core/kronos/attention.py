@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from core.kronos.arrays import Array, namespace
+from core.arrays import Array, namespace
 
 # Queries go in blocks, so that the scores stay in the processor's cache and most masked ones are never computed.
 QUERY_BLOCK = 48

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from core.kronos.arrays import Array
+from core.arrays import Array
 from core.kronos.attention import Memory, causal_attention
 from core.threads import in_threads, shares
 

@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
+from core.arrays import Array
 from core.errors import BarcastError
-from core.kronos.arrays import Array, Tensors
+from core.kronos.arrays import Tensors
 from core.kronos.config import CONFIG_FILE, Config, PredictorConfig, TokenizerConfig, read_config
 from core.kronos.folding import fold_predictor, fold_tokenizer
 from core.kronos.predictor import Predictor

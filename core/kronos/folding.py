@@ -9,7 +9,8 @@ D: model width, F: feed-forward width, K: head width, V: a token's vocabulary.
 import math
 from dataclasses import replace
 
-from core.kronos.arrays import Array, Tensors, namespace
+from core.arrays import Array, namespace
+from core.kronos.arrays import Tensors
 from core.kronos.config import FINE_HEADS, PredictorConfig, Sizes, TokenizerConfig
 from core.kronos.layers import Block, Transformer
 from core.kronos.linear import Linear, Projection, linears

@@ -9,8 +9,8 @@ from functools import partial
 
 import numpy as np
 
+from core.arrays import Array
 from core.kronos import grouping
-from core.kronos.arrays import Array
 from core.kronos.cache import Cache, read_history
 from core.kronos.predictor import Predictor, embed_calendar
 from core.kronos.reader import Reader

@@ -6,7 +6,8 @@ B: markets, P: paths, T: tokens of a path, D: model width, F: feed-forward width
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from core.kronos.arrays import Array, as_complex, as_real, namespace, sum_of_squares
+from core.arrays import Array, namespace
+from core.kronos.arrays import as_complex, as_real, sum_of_squares
 from core.kronos.attention import Memory, causal_attention
 from core.kronos.cache import Cache, Heads
 from core.kronos.linear import Linear

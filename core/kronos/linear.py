@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.kronos.arrays import Array
+from core.arrays import Array
 from core.threads import blas
 
 _PANEL_WIDTH = 64

@@ -6,7 +6,8 @@ B: markets, P: paths, T: bars, L: look-back, H: horizon, D: model width, V: a to
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from core.kronos.arrays import Array, rows
+from core.arrays import Array
+from core.kronos.arrays import rows
 from core.kronos.attention import Memory, causal_attention
 from core.kronos.cache import Cache
 from core.kronos.config import FINE_HEADS, PredictorConfig

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from core.arrays import Floats
+from core.arrays import Array, Floats, namespace
 from core.bars import PRICES, Bars
-from core.kronos.arrays import Array, namespace
 
 COLUMNS = (*PRICES, "volume", "amount")
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from core.kronos.arrays import Array
+from core.arrays import Array
 from core.kronos.cache import Cache, Heads, read_history
 from core.kronos.config import FINE_HEADS
 from core.kronos.predictor import Predictor, fine_logits, fine_memory, fine_queries, hidden_states

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from core.arrays import Times
+from core.arrays import Array, Times
 from core.bars import Bars
 from core.errors import BarcastError
 from core.extras import install_command
-from core.kronos.arrays import Array
 from core.kronos.prices import COLUMNS
 from core.kronos.tokenizer import Tokens
 from core.kronos.tracing import Stages

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from core.kronos.arrays import Array
+from core.arrays import Array
 from core.options import ForecastOptions
 
 _COLDEST = 1e-6  # below this temperature the noise is lost in the logits' rounding

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file, save
 
-from core.kronos.arrays import Array
+from core.arrays import Array
 from core.kronos.checkpoint import WEIGHTS_FILE
 from core.kronos.config import CONFIG_FILE, FINE_HEADS, PredictorConfig, TokenizerConfig, read_object
 from core.kronos.folding import fold_coarse_tokenizer, fold_predictor, fold_tokenizer, rotary_frequencies

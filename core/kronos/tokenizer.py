@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.kronos.arrays import Array, namespace, sum_of_squares
+from core.arrays import Array, namespace
+from core.kronos.arrays import sum_of_squares
 from core.kronos.cache import Cache
 from core.kronos.config import TokenizerConfig
 from core.kronos.layers import Transformer, transform

@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from core.arrays import Times
+from core.arrays import Array, Times
 from core.bars import Bars
-from core.kronos.arrays import Array
 from core.kronos.forecaster import Kronos
 from core.kronos.prices import normalise
 from core.kronos.sampling import Sampler

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from core.arrays import Array
 from core.bars import Bars
 from core.errors import BarcastError
 from core.hours import TradingHours
-from core.kronos.arrays import Array
 from core.kronos.config import TokenizerConfig
 from core.kronos.forecaster import Kronos
 from core.kronos.prices import normalise

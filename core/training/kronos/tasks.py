@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from core.arrays import Array
 from core.bars import PRICES
-from core.kronos.arrays import Array
 from core.kronos.config import PredictorConfig, TokenizerConfig
 from core.kronos.folding import fold_coarse_tokenizer, fold_predictor, fold_tokenizer
 from core.kronos.predictor import Predictor, forced_logits
