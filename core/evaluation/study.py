@@ -36,10 +36,7 @@ class Finding:
     @property
     def saw_these_bars(self) -> bool | None:
         """Whether the model was trained on the scored period. None if its checkpoint does not say."""
-        until = self.model.trained_until
-        if until is not None and int(self.bars.seconds[self.origins.start]) <= until:
-            return True
-        return False if self.model.is_dated else None
+        return self.model.saw(int(self.bars.seconds[self.origins.start]))
 
     @property
     def title(self) -> str:
