@@ -13,7 +13,7 @@ from tests.synthetic import random_bars, write_export
 
 # Each reaches past the dates that the manual gives with it. Short days make enough days out of few bars.
 BAR_FILES = {
-    "EURUSD_H1.csv": ("2021-10-18", "2022-02-22"),
+    "EURUSD_H1.csv": ("2021-10-18", "2022-03-05"),
     "GBPCAD_H1.csv": ("2021-10-18", "2022-01-28"),
     "exports/EURUSD_H1.csv": ("2025-02-03", "2025-07-31"),
 }

@@ -16,6 +16,7 @@ ADDED = {
     "demo": ("--last", "270"),
     "evaluate": ("--stride", "25"),
     "train": ("--steps", "2"),
+    "bench": ("--model", "kronos-nano"),
     "dashboard": ("--port", "0"),  # the usual one may be taken
 }
 NOT_RUN = {
