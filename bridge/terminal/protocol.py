@@ -3,15 +3,17 @@
 import zlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from core.bar import Bar
-from core.bars import Bars
 from core.servertime import ServerTime
 from core.timeframes import Timeframe
 from core.zones import ClockRule
 from strategies.account import Calculator, Position, Quote
 from strategies.contract import Contract
+
+if TYPE_CHECKING:
+    from core.bars import Bars
 
 # A bar is closed once a newer one exists. The last one before a break has none, so it closes by the clock, after
 # this long for its last ticks to arrive.
@@ -46,7 +48,7 @@ class Terminal(Calculator, Protocol):
     def newest_bar(self, symbol: str, timeframe: Timeframe) -> Bar:
         """Return MT5's bar 0. It is usually still forming, but on a shut or quiet market it is complete."""
 
-    def bars(self, symbol: str, timeframe: Timeframe, before: ServerTime, count: int) -> Bars:
+    def bars(self, symbol: str, timeframe: Timeframe, before: ServerTime, count: int) -> "Bars":
         """Return up to `count` of the last bars that opened before `before`."""
 
     def price_path(self, symbol: str, since: ServerTime) -> Sequence[Bar]:
