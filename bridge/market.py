@@ -15,6 +15,8 @@ from core.symbols import AssetClass, classify
 from strategies.conditions import RECENT_BARS
 from strategies.session import weekend_start
 
+FIRST_BARS = 256  # that a new journal starts with, so that the dashboard has a chart from the start
+
 
 class Due(NamedTuple):
     bars: Bars
@@ -36,6 +38,7 @@ class Market:
         model: Forecaster,
         journal: Journal,
         recorded: Recorded | None = None,
+        first_bars: int = FIRST_BARS,
     ) -> None:
         self.chosen, self.symbol, self.timeframe = chosen, chosen.symbol, chosen.timeframe
         self.strategy = chosen.strategy or settings.strategy
@@ -43,7 +46,7 @@ class Market:
         is_crypto = classify(self.symbol).asset_class is AssetClass.CRYPTO
         self._friday_cutoff = None if is_crypto else self.limits.flat_before_weekend
         self.forecasting = Forecasting(chosen, chosen.model or settings.model, model, journal, recorded)
-        self._journal = journal
+        self._journal, self._first_bars = journal, first_bars
         self.warm_up, self._depth = history_depth(chosen, settings, model)
         self.signal = journal.last_signal(self.symbol, self.timeframe)
         self.closed: Bars | None = None
@@ -97,10 +100,10 @@ class Market:
         if not (count := len(times := bars.seconds.data)):
             return
         self.closed = bars if count <= self._depth else bars[-self._depth :]
-        first_new = count - 1 if self._journalled is None else bisect_right(times, self._journalled)
-        if new := count - first_new:
-            self._journal.add_bars(self.symbol, bars, first_new)
+        last = self._journalled
+        if new := min(count, self._first_bars) if last is None else count - bisect_right(times, last):
+            self._journal.add_bars(self.symbol, bars, count - new)
             self._journalled = times[-1]
-        if new > 1:
+        if new > 1 and last is not None:
             message = f"{self}: {new} bars closed since the last look. Only the newest may trade."
             self._journal.note(now, "caught up", self.symbol, message)

@@ -74,7 +74,7 @@ class Replay:
         executor = OrderExecutor(self.broker, terminal, journal, guard.no_entry)
         self._desk, self._journal = Desk(Mode.PAPER, self.broker, executor, guard, files), journal
         self._spans = {
-            Market(track.chosen, settings, track.model, journal, track.recorded): (
+            Market(track.chosen, settings, track.model, journal, track.recorded, first_bars=1): (
                 track.closing_moment(track.first),
                 track.closing_moment(len(track.bars) - 1),
             )

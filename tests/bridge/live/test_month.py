@@ -54,6 +54,7 @@ def test_a_month_of_28_symbols_with_faults_and_both_clock_changes_handles_every_
     for symbol in FX_PAIRS:
         rates = rig.standin.true_rates(symbol, Timeframe.H1, 600)[:-1]
         handled = rig.rows("SELECT time, high, low, close FROM bars WHERE symbol = ? ORDER BY time", symbol)
+        del handled[:255]  # the history that a new journal starts with
         assert handled == rates[rates["time"] >= utc("2024-03-01 23:00")][["time", "high", "low", "close"]].tolist()
         signalled = rig.column("SELECT bar_time FROM signals WHERE symbol = ?", symbol)
         assert len(signalled) == len(set(signalled)) > 0.9 * len(handled)

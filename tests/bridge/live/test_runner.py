@@ -47,10 +47,17 @@ def test_a_start_on_a_shut_market_opens_nothing(tmp_path):
     assert (rig.signal_times(), rig.positions) == (["12 23:00"], ())
 
 
+def test_a_new_journal_starts_with_a_chart_of_history_and_one_signal(tmp_path):
+    rig = Rig(tmp_path).start()
+    closed = rig.standin.true_rates("EURUSD", Timeframe.H1, 257)[:-1]
+    assert rig.rows("SELECT time, close FROM bars") == closed[["time", "close"]].tolist()
+    assert (rig.signal_times(), rig.rows("SELECT * FROM events WHERE kind = 'caught up'")) == (["09 09:00"], [])
+
+
 def test_after_downtime_every_bar_is_journalled_and_only_the_newest_signals(tmp_path):
     rig = Rig(tmp_path).start()
     rig.skip_to("2024-01-09 15:10").start().start()
-    assert rig.column("SELECT time % 86400 / 3600 FROM bars") == [9, 10, 11, 12, 13, 14]
+    assert rig.column("SELECT time % 86400 / 3600 FROM bars")[255:] == [9, 10, 11, 12, 13, 14]
     assert rig.signal_times() == ["09 09:00", "09 14:00"]
 
 
@@ -232,7 +239,7 @@ def test_a_full_disk_stops_trades_and_loses_nothing(tmp_path, monkeypatch):
         assert (rig.signal_times(), rig.rows("SELECT * FROM fills")) == (signals, fills)
     rig.tick(40)
     assert rig.runner.health.problem == ""
-    assert rig.column("SELECT time % 86400 / 3600 FROM bars") == list(range(9, 20))
+    assert rig.column("SELECT time % 86400 / 3600 FROM bars")[255:] == list(range(9, 20))
     assert rig.column("SELECT total(lots) FROM fills") == [pytest.approx(sum(p.lots for p in rig.positions))]
 
 
