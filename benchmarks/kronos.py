@@ -4,7 +4,8 @@
     python -m benchmarks.kronos mini,256,16,5 small,80,12,32,28   # size, look-back, horizon, paths, and perhaps markets
 
 Each side of each case runs in a new process with the same threads, and is timed from bars to forecast. Both sample at
-temperature 1 from all tokens. The best run counts. Several markets are compared with the machine alone.
+temperature 1 from all tokens. The best run counts. Several markets, and the 512 origins of a walk
+through history, are compared with the machine alone.
 """
 
 import argparse
@@ -22,16 +23,18 @@ from threadpoolctl import threadpool_limits
 
 from bridge.cli.output import print_facts, print_table
 from core import Timeframe, load_model
+from core.evaluation.walk import walk, walks_of
 from core.kronos.hub import MODELS
 from core.made_up import made_up_bars
-from core.options import ForecastOptions
+from core.options import ForecastOptions, Window
 from core.speed.machine import Machine, best_seconds, measure_machine
 from core.speed.stand_ins import write_stand_in
 from core.speed.timing import Timing, time_markets
+from core.speed.work import work_of
 
 CASES = (
     *("small,256,16,1", "small,256,16,5", "small,80,12,32", "small,256,16,32", "mini,256,16,5", "base,256,16,5"),
-    *("small,512,24,5", "small,80,12,32,28"),
+    *("small,512,24,5", "small,80,12,32,28", "small,80,12,32,512"),
 )
 OUR_SECONDS, THEIR_SECONDS = 5, 10
 
@@ -56,9 +59,21 @@ class Case:
         return f"{self.size} {self.lookback}, {self.horizon}, {self.paths}{several}"
 
 
+WALK = Case("small", 80, 12, 32, markets=512)  # more than a bar close can have
+
+
 def time_barcast(folder: Path, case: Case) -> Timing:
     options = ForecastOptions(case.lookback, case.horizon, paths=case.paths)
     return time_markets(load_model(folder), Timeframe.H1, options, case.markets, OUR_SECONDS)
+
+
+def time_walk(folder: Path, threads: int) -> Timing:
+    """From origins to results, as `evaluate` makes them with nothing cached. Starting its workers counts."""
+    os.environ["LOKY_MAX_CPU_COUNT"] = str(threads)
+    model, options = load_model(folder), ForecastOptions(WALK.lookback, WALK.horizon, paths=WALK.paths)
+    bars, window = made_up_bars(1000 + WALK.markets, Timeframe.H1), Window(WALK.lookback, WALK.horizon)
+    seconds = best_seconds(lambda: walk(walks_of(model, bars, range(1000, len(bars)), options)), 0, fewest_runs=1)
+    return Timing(window, WALK.markets, seconds, work_of(model, window, options, WALK.markets))
 
 
 def time_reference(folder: Path, case: Case, threads: int) -> float:
@@ -95,7 +110,8 @@ def _with_peak(threads: int, function: Callable[..., Any], *arguments: object) -
 
 
 def row(folder: Path, case: Case, machine: Machine, with_reference: bool) -> list[str]:
-    ours, our_peak = in_new_process(machine.threads, time_barcast, folder, case)
+    timed = (time_walk, folder, machine.threads) if case == WALK else (time_barcast, folder, case)
+    ours, our_peak = in_new_process(machine.threads, *timed)
     shares = (ours.work.matrix_share(ours.seconds, machine), ours.work.memory_share(ours.seconds, machine))
     cells = [str(case), f"{1000 * ours.seconds:,.0f}", f"{our_peak:,.0f}", *(f"{share:.0%}" for share in shares)]
     if case.markets > 1 or not with_reference:

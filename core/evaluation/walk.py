@@ -24,8 +24,6 @@ from core.options import ForecastOptions
 
 MOST_STEPS = 5_000_000  # origins times horizon, for one model and market
 
-_CHUNK = 128
-
 
 @dataclass(frozen=True, eq=False)
 class Walk:
@@ -79,7 +77,7 @@ def walk(
 
     for one, result in zip(walks, results, strict=True):
         fingerprint = one.model.fingerprint
-        for first in range(0, len(one.origins), _CHUNK):
+        for first in range(0, len(one.origins), _chunk_size(one.model)):
             chunk = _chunk(one, fingerprint, first, is_portable)
             if cache and (arrays := cache.get(chunk.key)):
                 take(result, first, arrays)
@@ -111,8 +109,13 @@ def _empty(one: Walk) -> Walked:
     return Walked(np.empty(shape, np.int64), np.empty(shape), np.empty((*shape, len(LEVELS))))
 
 
+def _chunk_size(model: Forecaster) -> int:
+    """A second or so of work, so that a short walk of a large model still fills every core."""
+    return 16 if model.wants_all_cores else 128
+
+
 def _chunk(one: Walk, fingerprint: str, first: int, is_portable: bool) -> _Chunk:
-    origins, timeframe = one.origins[first : first + _CHUNK], one.bars.timeframe
+    origins, timeframe = one.origins[first : first + _chunk_size(one.model)], one.bars.timeframe
     start = max(0, origins[0] - max(one.model.window(timeframe, one.options).lookback, bars_to_learn_from(timeframe)))
     model = one.model.source if is_portable and one.model.source else one.model
     return _Chunk(
