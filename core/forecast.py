@@ -7,6 +7,7 @@ import numpy as np
 
 from core.arrays import Floats, Times
 from core.bars import Bars
+from core.errors import BarcastError
 from core.servertime import format_time
 
 if TYPE_CHECKING:
@@ -105,7 +106,9 @@ class Forecast:
 
     def quantile(self, level: float) -> Floats:
         """Return the close at one of `levels`, for each step. [H]."""
-        return self.quantiles[:, self.levels.index(level)]
+        if (nearest := round(level, 9)) not in self.levels:
+            raise BarcastError(f"There is no quantile at {level}. The levels are {', '.join(map(str, self.levels))}.")
+        return self.quantiles[:, self.levels.index(nearest)]
 
     def after(self, bars: Bars) -> "Forecast":
         """Return this forecast with the bars that it follows as its `history`."""

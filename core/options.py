@@ -4,7 +4,7 @@ import math
 import struct
 import zlib
 from dataclasses import dataclass, replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import NamedTuple, TypedDict
 
 from core.errors import BarcastError
@@ -53,11 +53,13 @@ class ForecastOptions:
     def __post_init__(self) -> None:
         for name, (least, most) in _WHOLE_NUMBER_LIMITS.items():
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, Integral) and least <= int(value) <= most):
+            if value is None and getattr(ForecastOptions, name) is None:
+                continue
+            if not (isinstance(value, Integral) and least <= int(value) <= most):
                 raise BarcastError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
-        if not 0 <= self.temperature <= 100:
+        if not (isinstance(self.temperature, Real) and 0 <= self.temperature <= 100):
             raise BarcastError(f"temperature must be from 0 (greedy) to 100, not {self.temperature}.")
-        if not 0 < self.top_p <= 1:
+        if not (isinstance(self.top_p, Real) and 0 < self.top_p <= 1):
             raise BarcastError(f"top_p must be above 0 and at most 1, not {self.top_p}.")
 
     def seeded_by(self, last_time: ServerTime, last_close: float) -> "ForecastOptions":

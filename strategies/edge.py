@@ -14,11 +14,11 @@ class Edge(Strategy):
         if not forecast.move and (evidence := forecast.evidence):
             facts = (
                 f"{forecast.model} has not shown that it can call direction "
-                f"(t = {evidence.direction_t:.1f} over {evidence.outcomes:,} outcomes), so no move is expected"
+                f"(t = {evidence.direction_t:z.1f} over {evidence.outcomes:,} outcomes), so no move is expected"
             )
         else:
             expected, cost = (10_000 * distance / forecast.last_close for distance in (forecast.move, outlook.cost))
-            facts = f"expects {expected:+.1f} basis points, and a trade costs {cost:.1f}"
+            facts = f"expects {expected:+z.1f} basis points, and a trade costs {cost:.1f}"
         return with_hysteresis(
             outlook.held, forecast.move, abs(forecast.move), self.cost_multiple * outlook.cost, 0, facts
         )

@@ -23,5 +23,5 @@ class Follow(Strategy):
     def decide(self, outlook: Outlook) -> tuple[int, str]:
         move, deviation = (outlook.forecast.own or outlook.forecast).move, outlook.forecast.deviation
         edge, net = move / deviation, (abs(move) - outlook.cost) / deviation
-        facts = f"edge {edge:+.2f}, {net:.2f} after costs"
+        facts = f"edge {edge:+z.2f}, {net:z.2f} after costs"
         return with_hysteresis(outlook.held, edge, net, self.enter_edge, self.exit_edge, facts)

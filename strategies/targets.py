@@ -6,6 +6,7 @@ from core.bars import Bars
 from core.forecast import Forecast
 from strategies.account import Position, direction_of, money_per_price
 from strategies.entries import enter
+from strategies.orders import tightest
 from strategies.signal import Target
 from strategies.situation import Room, Situation
 from strategies.stops import stop_price
@@ -35,8 +36,7 @@ def keep(held: Sequence[Position], reason: str, new_stop: float = 0.0) -> Target
     lots = round(sum(position.lots for position in held), 8)
     if not lots:
         return Target(reason)
-    stops = [stop for stop in (new_stop, *(position.stop for position in held)) if stop > 0]
-    stop = (max if lots > 0 else min)(stops, default=0.0)
+    stop = tightest(lots, [max(new_stop, 0.0), *(position.stop for position in held)])
     return Target(reason, lots, stop, held[0].take_profit, view=direction_of(lots))
 
 

@@ -20,5 +20,5 @@ class Trend(Strategy):
         close, forecast = outlook.bars.close, outlook.forecast
         usual = forecast.deviation * math.sqrt(self.bars / forecast.horizon)
         momentum = float(close[-1] - close[-self.bars_needed]) / usual
-        facts = f"moved {momentum:+.2f} deviations in {self.bars} bars"
+        facts = f"moved {momentum:+z.2f} deviations in {self.bars} bars"
         return with_hysteresis(outlook.held, momentum, abs(momentum), self.enter_deviations, 0, facts)

@@ -69,6 +69,8 @@ def test_a_flat_market_forecasts_its_price(model):
         (BARS[:3], {}, "needs at least"),
         (BARS, {"horizon": 0}, "horizon must be"),
         (BARS, {"paths": 10**9}, "paths must be"),
+        (BARS, {"seed": None}, "seed must be"),
+        (BARS, {"temperature": None}, "temperature must be"),
         (BARS, {"top_p": 0}, "top_p must be"),
         (BARS, {"temperature": float("nan")}, "temperature must be"),
         (BARS, {"times": BARS.time[-3:]}, "after the last bar"),
@@ -113,3 +115,10 @@ def test_a_small_model_runs_on_one_thread_and_gives_the_others_back():
     with threadpool_limits(2):
         assert model.forecast(BARS).move == pytest.approx(model.deviation * BARS.close[-1])
         assert threads() == 2
+
+
+def test_a_quantile_is_found_through_rounding_or_refused_by_name():
+    forecast = load_model("random-walk").forecast(BARS)
+    assert (forecast.quantile(1 - 0.9) == forecast.quantiles[:, 1]).all()
+    with pytest.raises(BarcastError, match=r"no quantile at 0\.33"):
+        forecast.quantile(0.33)
