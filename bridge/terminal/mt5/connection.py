@@ -1,8 +1,8 @@
 """A link that is kept open, and on one account."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -13,13 +13,13 @@ from bridge.terminal.mt5.errors import Code, NotSentError, OutcomeUnknownError
 from bridge.terminal.mt5.link import Link, OpenLink, Reply, Request
 from bridge.terminal.mt5.login import attach, is_account
 from bridge.terminal.mt5.records import Facts, Record, read_facts
+from bridge.terminal.mt5.rests import REST_SECONDS, Rests, symbol_of
 from bridge.terminal.mt5.wine import Wine
 from config.terminal import TerminalSettings
 from core.errors import BarcastError
 
 _FIRST_WAIT_SECONDS = 1.0
 _LONGEST_WAIT_SECONDS = 60.0
-_REST_SECONDS = 600
 _REFUSALS = (Code.INVALID_PARAMETERS, Code.INVALID_VERSION, Code.UNSUPPORTED, Code.TRADING_DISABLED, child.REFUSED)
 
 Call: TypeAlias = tuple[Any, ...]  # a function that reads about one symbol, and its arguments
@@ -35,7 +35,7 @@ class Connection:
         self._mistake: BarcastError | None = None
         self._opened_at = self._retry_at = stopwatch.elapsed()
         self._wait_seconds = _FIRST_WAIT_SECONDS
-        self._losses: dict[tuple[str, str], tuple[int, float]] = {}  # how many in a row, and when the last was
+        self._rests = Rests(stopwatch)
         self._answers: dict[Call, Reply] = {}  # those that were read ahead
         self.recoveries = 0  # what was read before the last one may no longer be true
 
@@ -66,17 +66,26 @@ class Connection:
             self._trouble = ""
             self.recoveries += 1
 
+    def confirm(self) -> None:
+        """See that the terminal is still online and on the right account, without waiting for a reconnection."""
+        if self._trouble:
+            raise NotSentError(self._trouble)
+        try:
+            self.check(back_off=True)
+        except TerminalLostError as error:
+            raise NotSentError(str(error)) from None
+
     def call(self, name: str, *arguments: Any, **keywords: Any) -> Reply:
         """Call a function of the package. A value of None is that call's own failure, never an empty result."""
         if self._trouble:
             raise NotSentError(self._trouble)
-        if (symbol := _symbol_in(arguments)) is None:
-            return self._call(name, arguments, keywords)
-        if self._answers and (reply := self._answers.get((name, *arguments))):
+        request = (name, arguments, keywords)
+        if (symbol := symbol_of(request)) and (reply := self._answers.get((name, *arguments))):
             return reply
-        if self._is_resting(name, symbol):
-            raise SymbolError(f"{name} for {symbol} keeps losing the terminal, so it rests for {_REST_SECONDS} s.")
-        return self._counting_losses(name, symbol, partial(self._call, name, arguments, keywords))
+        if self._rests.is_resting(request):
+            raise SymbolError(f"{name} for {symbol} keeps losing the terminal, so it rests for {REST_SECONDS} s.")
+        [reply] = self._exchange([request])
+        return reply
 
     @contextmanager
     def reading_ahead(self, *rounds: Iterable[Call]) -> Iterator[None]:
@@ -96,12 +105,7 @@ class Connection:
 
     def send_order(self, request: Record) -> Record:
         """Check the account again, and return `order_send`'s result, whatever its return code."""
-        if self._trouble:  # an order never waits for a reconnection
-            raise NotSentError(self._trouble)
-        try:
-            self.check(back_off=True)
-        except TerminalLostError as error:
-            raise NotSentError(str(error)) from None
+        self.confirm()
         reply = self.call("order_send", dict(request))
         if reply.value is not None:
             return dict(reply.value)
@@ -136,49 +140,33 @@ class Connection:
         self._wait_seconds = min(2 * self._wait_seconds, _LONGEST_WAIT_SECONDS)
 
     def _read_ahead(self, calls: Iterable[Call]) -> None:
-        symbols = {call: _symbol_in(call[1:]) or "" for call in calls}
-        wanted = [call for call, symbol in symbols.items() if not self._is_resting(call[0], symbol)]
-        if self._link is None or self._trouble or not wanted:
-            return
-        requests: list[Request] = [(name, arguments, {}) for name, *arguments in wanted]
-        with closing(self._link.call_each(requests, self._settings.timeout_seconds)) as replies:
-            for call in wanted:
-                receive = partial(self._checked, partial(next, replies))
-                self._answers[call] = self._counting_losses(call[0], symbols[call], receive)
+        requests: dict[Call, Request] = {call: (call[0], call[1:], {}) for call in calls}
+        wanted = {call: request for call, request in requests.items() if not self._rests.is_resting(request)}
+        if wanted and not self._trouble:
+            self._answers.update(zip(wanted, self._exchange(list(wanted.values())), strict=True))
 
-    def _is_resting(self, name: str, symbol: str) -> bool:
-        """A call that hangs or crashes for one symbol would do so after every restart, and starve all the others."""
-        losses, last_loss = self._losses.get((name, symbol), (0, 0.0))
-        return losses >= 2 and self._stopwatch.elapsed() < last_loss + _REST_SECONDS
-
-    def _counting_losses(self, name: str, symbol: str, receive: Callable[[], Reply]) -> Reply:
-        try:
-            reply = receive()
-        except OutcomeUnknownError:
-            losses, _ = self._losses.get((name, symbol), (0, 0.0))
-            self._losses[name, symbol] = (losses + 1, self._stopwatch.elapsed())
-            raise
-        self._losses.pop((name, symbol), None)
-        return reply
-
-    def _call(self, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Reply:
+    def _exchange(self, requests: Sequence[Request]) -> list[Reply]:
+        """Return a reply to each request, or drop the link at the first that gets none from the terminal."""
         assert self._link
-        return self._checked(partial(self._link.call, name, arguments, keywords, self._settings.timeout_seconds))
-
-    def _checked(self, receive: Callable[[], Reply]) -> Reply:
+        replies: list[Reply] = []
         try:
-            reply = receive()
-            if reply.code <= Code.IPC_FAILED:
-                kind = NotSentError if reply.code == Code.IPC_NOT_CONNECTED else OutcomeUnknownError
-                raise kind(f"The terminal has closed or stopped answering ({reply.error}).")
+            with closing(self._link.call_each(requests, self._settings.timeout_seconds)) as coming:
+                for request, reply in zip(requests, coming, strict=True):
+                    if reply.code <= Code.IPC_FAILED:
+                        kind = NotSentError if reply.code == Code.IPC_NOT_CONNECTED else OutcomeUnknownError
+                        raise kind(f"The terminal has closed or stopped answering ({reply.error}).")
+                    self._rests.note_answer(request)
+                    replies.append(reply)
         except TerminalLostError as error:
+            if isinstance(error, OutcomeUnknownError):
+                self._rests.note_loss(requests[len(replies)])
             self._trouble = str(error)
             self._drop()
             raise
-        return reply
+        return replies
 
     def _inspect(self) -> None:
-        terminal, account = self._call("terminal_info", (), {}), self._call("account_info", (), {})
+        terminal, account = self._exchange([("terminal_info", (), {}), ("account_info", (), {})])
         if terminal.value is None:
             self._drop()
             raise TerminalLostError(f"The terminal does not describe itself ({terminal.error}).")
@@ -199,10 +187,3 @@ class Connection:
                 f"The terminal has been switched to {found}. Log it in to {first.login} at {first.server} again."
             )
         self._facts = facts
-
-
-def _symbol_in(arguments: Iterable[object]) -> str | None:
-    for argument in arguments:
-        if isinstance(argument, str):
-            return argument
-    return None

@@ -24,6 +24,7 @@ _START_SECONDS = 120  # Wine may first have to update its prefix
 _STOP_SECONDS = 2
 _WAIT_SLICE_SECONDS = 0.25  # on Windows, Ctrl-C is noticed only between waits
 _LAST_WORDS_LINES = 3
+_MOST_REQUEST_BYTES = 4000  # a pipe holds 4,096 on Windows
 
 
 class Reply(NamedTuple):
@@ -77,7 +78,7 @@ class ChildLink:
         _in_background(_read_frames, self._process.stdout, self._frames)
         self._listener = _in_background(_read_lines, self._process.stderr, self._last_words)
         try:
-            self.package_version: str = self._greeting(settings)
+            self._await_greeting(settings)
         except BaseException:
             self._kill()
             raise
@@ -92,6 +93,11 @@ class ChildLink:
 
     def call_each(self, requests: Sequence[Request], seconds: float) -> Generator[Reply, None, None]:
         text = json.dumps([requests, seconds]).encode()
+        # A write has no timeout, so one that overfills the pipe would wait for ever on a frozen child.
+        if len(text) > _MOST_REQUEST_BYTES and (half := len(requests) // 2):
+            yield from self.call_each(requests[:half], seconds)
+            yield from self.call_each(requests[half:], seconds)
+            return
         with self._lock:
             if self._process.poll() is not None:
                 raise NotSentError(f"The MetaTrader5 package's process has ended{self._post_mortem()}.")
@@ -109,7 +115,7 @@ class ChildLink:
             self._process.wait(_STOP_SECONDS)
         self._kill()
 
-    def _greeting(self, settings: TerminalSettings) -> str:
+    def _await_greeting(self, settings: TerminalSettings) -> None:
         python = settings.wine.python if settings.wine else sys.executable
         try:
             reply = self._receive(_START_SECONDS)
@@ -125,7 +131,6 @@ class ChildLink:
             raise TerminalLostError(cause) from None
         if reply.value is None:
             raise BarcastError(_missing_package(reply, python, settings))
-        return str(reply.value)
 
     def _reply_to(self, name: str, seconds: float) -> Reply:
         try:

@@ -39,7 +39,6 @@ class Facts:
 
     login: int
     server: str
-    company: str
     currency: str
     leverage: int
     equity: float
@@ -52,7 +51,6 @@ class Facts:
     expert_trading: bool  # off when the broker forbids robots on this account
     build: int
     max_bars: int
-    installation: Path
     data_folder: Path
     common_files: Path
 
@@ -61,7 +59,6 @@ def read_facts(terminal: Record, account: Record, to_local: Callable[[str], Path
     return Facts(
         login=account["login"],
         server=account["server"],
-        company=account["company"],
         currency=account["currency"],
         leverage=account["leverage"],
         equity=account["equity"],
@@ -75,7 +72,6 @@ def read_facts(terminal: Record, account: Record, to_local: Callable[[str], Path
         expert_trading=bool(account["trade_expert"]),
         build=terminal["build"],
         max_bars=terminal["maxbars"],
-        installation=to_local(terminal["path"]),
         data_folder=to_local(terminal["data_path"]),
         common_files=to_local(terminal["commondata_path"]) / "Files",
     )

@@ -1,7 +1,7 @@
 """The `Terminal` that is a running MetaTrader 5."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from types import TracebackType
 from typing import Self, TypeVar
 
@@ -137,11 +137,15 @@ class Mt5Terminal:
         ticks = (tick_call(held.symbol) for held in positions)
         return self.connection.reading_ahead(ticks, _where_possible(calls_for, positions))
 
-    def reading_sums(self, *rounds: Iterable[Sum]) -> AbstractContextManager[None]:
+    @contextmanager
+    def reading_sums(self, *rounds: Iterable[Sum]) -> Iterator[None]:
         def calls_for(question: Sum) -> list[Call]:
             return [self._sum_call(question)]
 
-        return self.connection.reading_ahead(*(_where_possible(calls_for, sums) for sums in rounds))
+        with self.connection.reading_ahead(*(_where_possible(calls_for, sums) for sums in rounds)):
+            # Positions are sized by these, and another account would have answered in its own currency and lots.
+            self.connection.confirm()
+            yield
 
     def _calculate(self, question: Sum) -> float:
         what, symbol, lots, _ = question

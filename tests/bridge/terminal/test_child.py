@@ -85,6 +85,31 @@ def test_calls_sent_together_are_answered_in_order_up_to_the_one_that_hangs(stan
     assert not is_alive(link.pid)
 
 
+def shrink_pipes(link):
+    """Give them the 4 KB that they have on Windows."""
+    import fcntl
+
+    for pipe in (link._process.stdin, link._process.stdout):
+        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 4096)
+
+
+def test_many_long_histories_pass_through_small_pipes_each_to_its_own_call(link):
+    shrink_pipes(link)
+    counts = range(5000, 5200)
+    replies = link.call_each([("copy_rates_from_pos", ["EURUSD", 1, 0, count], {}) for count in counts], 20)
+    assert [len(reply.array) for reply in replies] == [60 * count for count in counts]
+
+
+def test_more_calls_than_the_pipe_holds_time_out_when_the_child_is_frozen(link):
+    shrink_pipes(link)
+    os.kill(link.pid, signal.SIGSTOP)
+    rescue = threading.Timer(10, os.kill, (link.pid, signal.SIGKILL))
+    rescue.start()
+    with pytest.raises(OutcomeUnknownError, match="did not answer symbol_info_tick"):
+        list(link.call_each([("symbol_info_tick", ["EURUSD"], {})] * 400, 0.2))
+    rescue.cancel()
+
+
 def test_a_read_only_child_allows_nothing_but_reading(standin, link):
     for name in ("order_send", "order_check", "Buy", "Close", "__import__"):
         reply = link.call(name, [{"action": 1}], {}, 20)

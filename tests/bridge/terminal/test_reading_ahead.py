@@ -11,6 +11,8 @@ from tests.bridge.terminal.conftest import Desk
 from tests.rig import Rig
 from tests.standin import FX_PAIRS
 from tests.standin.controls import InProcessLink
+from tests.standin.exchange import Exchange
+from tests.standin.package import Hang, Package
 from tests.trading import Scripted
 
 SYMBOLS = ["EURUSD", "GBPUSD", "USDJPY"]
@@ -106,3 +108,47 @@ def test_the_symbol_that_loses_the_terminal_in_a_batch_is_the_one_that_rests(eff
         assert desk.terminal.newest_bar(*markets[0]).time == desk.terminal.newest_bar(*markets[2]).time
         with pytest.raises(SymbolError, match="rests"):
             desk.terminal.newest_bar(*markets[1])
+
+
+def test_a_long_history_that_hangs_rests_although_its_newest_bar_is_answered(tmp_path, monkeypatch):
+    copy_rates = Package.copy_rates_from_pos
+
+    def hang_on_history(package, symbol, timeframe, skip, count):
+        if symbol == "GBPUSD" and count > 100:
+            raise Hang
+        return copy_rates(package, symbol, timeframe, skip, count)
+
+    monkeypatch.setattr(Package, "copy_rates_from_pos", hang_on_history)
+    rig = Rig(tmp_path, settings={"markets": [f"{symbol} H1" for symbol in SYMBOLS]}, loading_seconds=0)
+    rig.start().tick(60)
+    assert [position.symbol for position in rig.positions] == ["EURUSD", "USDJPY"]
+    assert "rests" in rig.runner.health.troubles["GBPUSD H1"]
+
+
+def test_no_position_is_sized_by_an_account_that_was_switched_to_in_mid_step(tmp_path, monkeypatch):
+    dollars = Exchange._dollars
+
+    def in_account_money(exchange, *sum_):
+        """The other account's unit is worth a hundred of ours, as a dollar is to a cent account."""
+        return dollars(exchange, *sum_) / (100 if exchange._scenario.login == 2002 else 1)
+
+    def lots_after_a_visit_to(login):
+        visits = [login]
+
+        class Interrupted(Strategy):
+            name: str = "follow"
+
+            def decide(self, outlook):
+                if visits:
+                    rig.standin.change(login=visits.pop())
+                return 1, "always long"
+
+        (folder := tmp_path / str(login)).mkdir()
+        direct = {"mode": "direct", "terminal": {"login": 1001, "server": "StandIn-Demo"}}
+        rig = Rig(folder, settings=direct | {"strategy": Interrupted()}, loading_seconds=0)
+        rig.start().standin.change(login=1001)
+        rig.tick(10)
+        return rig.column("SELECT lots FROM signals")
+
+    monkeypatch.setattr(Exchange, "_dollars", in_account_money)
+    assert lots_after_a_visit_to(2002) == lots_after_a_visit_to(1001) != []
