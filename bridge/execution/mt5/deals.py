@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from bridge.journal import Journal
-from bridge.terminal.mt5.records import Record
+from bridge.terminal.mt5.records import BUY, SELL, Record
 from core.servertime import DAY, HOUR, ServerTime
 from strategies.account import Cause, Fill
 
@@ -13,7 +13,6 @@ Read: TypeAlias = Callable[..., Sequence[Record]]
 
 LAG_SECONDS = 60  # how long a change of the balance, or of a position, waits for its deal
 
-_BUY, _SELL = 0, 1
 _OPENING_ENTRIES = (0, 2)  # in, and reversing
 _CREDIT = 3  # changes equity and not the balance, so it is taken off the equity instead
 _TRANSFERS = (2, 6)  # balance, bonus
@@ -58,7 +57,7 @@ class DealReader:
                 if is_new and self._cursor.balance is not None:
                     self._cursor.balance += amount
                 is_ours = deal["magic"] == self._magic or deal["position_id"] in self.open_positions
-                if is_ours and deal["type"] in (_BUY, _SELL):
+                if is_ours and deal["type"] in (BUY, SELL):
                     self.read_position(deal["position_id"], deal)
         self._seen, self._read_at = {deal["ticket"] for deal in deals}, now
         if not self._is_loading(now):
@@ -76,7 +75,7 @@ class DealReader:
     def read_position(self, identifier: int, *known: Record) -> None:
         """Journal every deal of one position, whoever made it and however long ago."""
         deals = [*self._read("history_deals_get", position=identifier), *known]
-        self._journal.add_fills(self._fill(deal) for deal in deals if deal["type"] in (_BUY, _SELL))
+        self._journal.add_fills(self._fill(deal) for deal in deals if deal["type"] in (BUY, SELL))
         fills = self._journal.fills_of(identifier)
         if round(sum(fill.lots for fill in fills), 8):
             self.open_positions[identifier] = fills[0].symbol
@@ -95,7 +94,7 @@ class DealReader:
             position=deal["position_id"],
             time=deal["time"],
             symbol=deal["symbol"],
-            lots=deal["volume"] if deal["type"] == _BUY else -deal["volume"],
+            lots=deal["volume"] if deal["type"] == BUY else -deal["volume"],
             price=deal["price"],
             opens=opens,
             cause=_CAUSES.get(deal["reason"], Cause.SIGNAL if by_us else Cause.MANUAL),

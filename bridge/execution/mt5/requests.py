@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 
-from bridge.terminal.mt5.records import Record
+from bridge.terminal.mt5.records import BUY, SELL, Record
 from strategies.account import Quote
 from strategies.orders import Action, Order
 from strategies.signal import Signal
 
 _DEAL, _SET_STOPS = 1, 6
-_BUY, _SELL = 0, 1
 _FILL_OR_KILL, _IMMEDIATE_OR_CANCEL, _RETURN = 0, 1, 2
 _MARKET_EXECUTION = 2
 _FILLED = (10009, 10010)
@@ -29,7 +28,7 @@ def requests_for(order: Order, signal: Signal, quote: Quote, symbol: Record, mag
     request |= stops if order.action is Action.OPEN else {"position": order.position}
     request |= {
         "action": _DEAL,
-        "type": _BUY if order.lots > 0 else _SELL,
+        "type": BUY if order.lots > 0 else SELL,
         "volume": float(abs(order.lots)),
         "price": float(price),
         "deviation": max(0, int(slack / symbol["point"])),

@@ -14,6 +14,8 @@ Record: TypeAlias = Mapping[str, Any]
 
 log = logging.getLogger(__name__)
 
+BUY, SELL = 0, 1  # the type of an order, a deal or a position
+
 _HEDGING = 2
 _SWAP_UNITS = {
     0: SwapUnit.NONE,

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from types import TracebackType
 from typing import Self, TypeVar
 
 from bridge.terminal.clock import Stopwatch, SystemStopwatch
@@ -13,7 +12,7 @@ from bridge.terminal.mt5.errors import Code
 from bridge.terminal.mt5.link import ChildLink, OpenLink
 from bridge.terminal.mt5.path import PricePaths
 from bridge.terminal.mt5.rates import MOST_BARS, newest_rates, rates_call, to_bars
-from bridge.terminal.mt5.records import Facts
+from bridge.terminal.mt5.records import BUY, SELL, Facts
 from bridge.terminal.mt5.series import Series
 from bridge.terminal.mt5.timekeeper import Timekeeper
 from bridge.terminal.mt5.watchlist import check_names, last_tick, tick_call
@@ -26,8 +25,6 @@ from core.timeframes import Timeframe
 from core.zones import ClockRule
 from strategies.account import Position, Quote
 from strategies.contract import Contract
-
-_BUY, _SELL = 0, 1
 
 T = TypeVar("T")
 
@@ -55,9 +52,7 @@ class Mt5Terminal:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()
 
     @property
@@ -155,7 +150,7 @@ class Mt5Terminal:
 
     def _sum_call(self, question: Sum) -> Call:
         what, symbol, lots, prices = question
-        side = _SELL if lots < 0 else _BUY
+        side = SELL if lots < 0 else BUY
         return f"order_calc_{what}", side, symbol, self._orderable(symbol, lots), *map(float, prices)
 
     def _orderable(self, symbol: str, lots: float) -> float:
