@@ -54,20 +54,23 @@ class Program:
             function.restype, function.argtypes = result, arguments
 
 
-def build(changes=None, *, source=None):
-    """Return the shipped EA with `changes` planted in its text, or the program in `source`."""
-    return _build(tuple((changes or {}).items()), source)
+def build(changes=None, *, source=None, optimised=False):
+    """Return the shipped EA with `changes` planted in its text, or the program in `source`.
+
+    An `optimised` one has no sanitizer, and is for timing.
+    """
+    return _build(tuple((changes or {}).items()), source, optimised)
 
 
 @cache
-def _build(changes, source):
+def _build(changes, source, optimised):
     sources = planted(shipped_sources(), dict(changes)) | ({MAIN: source} if source else {})
     code = _as_class(sources)
-    library = _folder() / f"{_digest(code)}.so"
+    library = _folder() / f"{_digest(code)}{'-optimised' * optimised}.so"
     with FileLock(library.with_suffix(".lock")):
         if not library.exists():
             own, draft = library.with_suffix(".o"), library.with_suffix(".draft")
-            compile_cpp(code, *STRICT, *_CHECKS, "-c", "-o", own)
+            compile_cpp(code, *(["-O2"] if optimised else [*STRICT, *_CHECKS]), "-c", "-o", own)
             _run(*_ADDRESS, "-shared", "-Wl,-Bsymbolic", "-o", draft, own, *_shim_objects())
             own.unlink()
             draft.replace(library)

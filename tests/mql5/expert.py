@@ -92,8 +92,7 @@ class Expert:
 
     def _answer(self, request):
         try:
-            name, *arguments = request.decode().split("\x1f")
-            reply = getattr(self._terminal, name)(*arguments)
+            reply = self._reply_to(*request.decode().split("\x1f"))
             if not isinstance(reply, bytes):
                 reply = "".join(["\x1f".join(map(str, row)) + "\x1e" for row in reply]).encode()
             self._library.mql_answer(reply, len(reply))
@@ -101,3 +100,6 @@ class Expert:
             self._interruption = error
             return 1
         return 0
+
+    def _reply_to(self, name, *arguments):
+        return getattr(self._terminal, name)(*arguments)
