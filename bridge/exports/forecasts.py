@@ -6,7 +6,7 @@ from struct import unpack
 from typing import Any
 
 from bridge.exports.market import Described
-from bridge.exports.sheets import as_text, refuse_stranger, write_sheet
+from bridge.exports.sheets import refuse_stranger, text_cell, write_sheet
 from bridge.journal import Journal
 from core.bars import Bars
 from core.forecast import LEVELS, Forecast, level_name
@@ -22,7 +22,7 @@ _MARKET = "symbol = ? AND timeframe = ?"
 _AT_ONCE = 500  # forecasts in memory
 
 
-def journal_rows(journal: Journal, symbol: str, timeframe: str, market: Described) -> Iterator[tuple[object, ...]]:
+def journal_rows(journal: Journal, symbol: str, timeframe: str, market: Described) -> Iterator[str]:
     closes = journal.query(f"SELECT time, close FROM bars WHERE {_MARKET} ORDER BY time", (symbol, timeframe))
     return _rows(symbol, timeframe, market, _stored(journal, symbol, timeframe), closes)
 
@@ -48,19 +48,19 @@ def _stored(journal: Journal, symbol: str, timeframe: str) -> Iterator[Any]:
 
 def _rows(
     symbol: str, timeframe: str, market: Described, stored: Iterable[Any], closes: Sequence[tuple[ServerTime, float]]
-) -> Iterator[tuple[object, ...]]:
+) -> Iterator[str]:
     places, levels = {time: place for place, (time, _) in enumerate(closes)}, len(LEVELS)
     price, prices = market.price_format, ",".join([f"%{market.forecast_format}"] * (levels + 2))
     for bar_time, model, last_close, *blobs in stored:
         count = len(blobs[0]) // 8
         times = unpack(f"<{count}q", blobs[0])
-        means, bands, own = (unpack(f"<{len(blob) // 8}d", blob) for blob in blobs[1:])
-        head = (as_text(symbol), timeframe, format_time(bar_time), as_text(model))
+        means, bands, own = [unpack(f"<{len(blob) // 8}d", blob) for blob in blobs[1:]]
+        head = f"{text_cell(symbol)},{timeframe},{format_time(bar_time)},{text_cell(model)}"
         first_step, period = (market.horizon or count) - count + 1, market.training_period(bar_time)
         for row, time in enumerate(times):
             step, at = first_step + row, row * levels
             # Counted in bars, as the scores are: a holiday makes the expected time wrong, and not the forecast.
             outcome = places.get(bar_time, len(closes)) + step
             actual = format(closes[outcome][1], price) if outcome < len(closes) else ""
-            numbers = (prices % (means[row], *bands[at : at + levels], own[at + _MEDIAN])).split(",")
-            yield (*head, step, format_time(time), format(last_close, price), *numbers, actual, period)
+            numbers = prices % (means[row], *bands[at : at + levels], own[at + _MEDIAN])
+            yield f"{head},{step},{format_time(time)},{last_close:{price}},{numbers},{actual},{period}"

@@ -4,12 +4,13 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 from struct import Struct
 
 from bridge.exports import forecasts
 from bridge.exports.market import Described
-from bridge.exports.sheets import as_text, refuse_stranger, write_sheet
+from bridge.exports.sheets import refuse_stranger, text_cell, write_sheet
 from bridge.home import Home
 from bridge.journal import Journal
 from bridge.trades import Costs, Trade, fills_by_position, trade_of
@@ -35,7 +36,8 @@ _SIGNALS = f"""
         substr(quantiles, -{_STEP.size}), substr(coalesce(own_quantiles, quantiles), -{_STEP.size})
     FROM signals LEFT JOIN forecasts USING (symbol, timeframe, bar_time) ORDER BY issued, symbol, sequence
 """
-_LOW, _MEDIAN, _HIGH = (LEVELS.index(level) for level in (0.1, 0.5, 0.9))
+_SHOWN = itemgetter(*map(LEVELS.index, (0.1, 0.5, 0.9)))
+_MEDIAN = LEVELS.index(0.5)
 
 
 def export_journal(
@@ -72,27 +74,28 @@ def refuse_strangers(folder: Path) -> None:
         refuse_stranger(folder / name, columns)
 
 
-def _signal_rows(journal: Journal, markets: Mapping[str, Described]) -> Iterator[tuple[str, ...]]:
+def _signal_rows(journal: Journal, markets: Mapping[str, Described]) -> Iterator[str]:
     for issued, symbol, timeframe, bar_time, lots, *levels, reason, model, close, bands, own in journal.query(_SIGNALS):
-        market, forecast = markets[symbol], [""] * 5
+        market, forecast = markets[symbol], ",,,,"
         price, finer = market.price_format, market.forecast_format
         if bands is not None:
-            published = _STEP.unpack(bands)
-            prices = (published[_LOW], published[_MEDIAN], published[_HIGH], _STEP.unpack(own)[_MEDIAN])
-            forecast = [format(close, price), *[format(one, finer) for one in prices]]
+            (low, median, high), own_median = _SHOWN(_STEP.unpack(bands)), _STEP.unpack(own)[_MEDIAN]
+            forecast = f"{close:{price}},{low:{finer}},{median:{finer}},{high:{finer}},{own_median:{finer}}"
+        stop, take_profit = [format(level, price) if level else "" for level in levels]
+        name = market.model.name if market.model else model or ""
         yield (
-            *(format_time(issued), as_text(symbol), timeframe, format_time(bar_time), f"{lots:.10g}"),
-            *[format(level, price) if level else "" for level in levels],
-            *(as_text(reason), as_text(market.model.name if market.model else model or "")),
-            *(*forecast, market.training_period(bar_time)),
+            f"{format_time(issued)},{text_cell(symbol)},{timeframe},{format_time(bar_time)},{lots:.10g},{stop},"
+            f"{take_profit},{text_cell(reason)},{text_cell(name)},{forecast},{market.training_period(bar_time)}"
         )
 
 
-def _trade_row(trade: Trade, market: Described) -> tuple[object, ...]:
-    return (
-        *(as_text(trade.symbol), "buy" if trade.lots > 0 else "sell", abs(trade.lots)),
+def _trade_row(trade: Trade, market: Described) -> str:
+    cells = (
+        *(text_cell(trade.symbol), "buy" if trade.lots > 0 else "sell", abs(trade.lots)),
         *(format_time(trade.open_time), trade.open_price),
-        *("" if trade.close_time is None else format_time(trade.close_time), trade.close_price, trade.exit),
+        *(("", "") if trade.close_time is None else (format_time(trade.close_time), trade.close_price)),
+        trade.exit,
         *("" if math.isnan(money) else f"{money:z.2f}" for money in (trade.profit, *trade.costs)),
         market.training_period(trade.open_time),
     )
+    return ",".join(map(str, cells))

@@ -1,6 +1,7 @@
 """What a replay knows of a market, and its journal does not."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from core.forecaster import Forecaster
 from core.servertime import ServerTime
@@ -14,11 +15,11 @@ class Described:
     digits: int | None = None
     horizon: int | None = None  # needed where the journal keeps only a forecast's last steps
 
-    @property
+    @cached_property
     def price_format(self) -> str:
         return ".10g" if self.digits is None else f".{self.digits}f"
 
-    @property
+    @cached_property
     def forecast_format(self) -> str:
         return ".8g" if self.digits is None else f".{self.digits + 2}f"
 

@@ -1,6 +1,8 @@
-"""CSV files that are safe to open in a spreadsheet."""
+"""CSV files that are safe to open in a spreadsheet.
 
-import csv
+A row comes as one line of text. Most of its cells are numbers, which `csv` would take longer to check than to spell.
+"""
+
 import re
 import uuid
 from collections.abc import Iterable, Sequence
@@ -11,13 +13,19 @@ from pathlib import Path
 from core.errors import BarcastError
 
 # Much of Europe's Excel splits at semicolons, and then a cell also starts after one, or after a line break.
-_FORMULA = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=[^\S\t\r\n]*+"*+[-=+@])""")
+_FORMULA = re.compile(r"""[;\t\r\n](?=[^\S\t\r\n]*+"*+[-=+@])""")
+_NEEDS_QUOTES = re.compile(r'[,"\r\n]')
+
+
+def as_text(text: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return _FORMULA.sub(lambda start: f"{start[0]}'", f";{text}")[1:]
 
 
 @lru_cache(256)
-def as_text(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return _FORMULA.sub("'", text)
+def text_cell(text: str) -> str:
+    text = as_text(text)
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
 def refuse_stranger(path: Path, columns: Sequence[str]) -> None:
@@ -28,16 +36,15 @@ def refuse_stranger(path: Path, columns: Sequence[str]) -> None:
             raise BarcastError(f"{path} exists and is no export of Barcast's. Move it, or choose another place.")
 
 
-def write_sheet(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> int:
+def write_sheet(path: Path, columns: Sequence[str], rows: Iterable[str]) -> int:
     """Return the number of rows. The file appears whole or not at all."""
     draft, count = path.with_name(f".{uuid.uuid4().hex}.tmp"), 0
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("x", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file)
-            writer.writerow(columns)
+            file.write(f"{','.join(columns)}\r\n")
             for row in rows:
-                writer.writerow(row)
+                file.write(f"{row}\r\n")
                 count += 1
         draft.replace(path)
     except OSError as error:
