@@ -1,11 +1,14 @@
 """The folder that holds one instance's journal, logs and health report."""
 
+import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from core.errors import BarcastError
+
+_TURN_SECONDS = 5
 
 
 class InUseError(BarcastError):
@@ -33,32 +36,56 @@ class Home:
         return self.folder / "control.json"
 
     @property
+    def alerts(self) -> Path:
+        return self.folder / "alerts.json"
+
+    @property
     def models(self) -> Path:
         return self.folder / "models"
 
-    def locked(self, wait_seconds: float = 1) -> AbstractContextManager[None]:
-        """Be the only process that trades from this home."""
-        return exclusively(self.folder, "Stop it, or use another home.", wait_seconds)
+    @property
+    def _presence(self) -> Path:
+        return self.folder / "presence.lock"
 
-    def is_in_use(self) -> bool:
-        if not self.folder.is_dir():
+    def locked(self) -> AbstractContextManager[None]:
+        """Be the only process that trades from this home."""
+        return exclusively(self.folder, "Stop it, or use another home.")
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Lock the home for the live loop, and let `is_running` tell of it.
+
+        A look at a lock takes it for a moment, and a viewer that was paused in that moment would keep the loop from
+        starting. So viewers look at a second lock, which the loop never waits for.
+        """
+        with self.locked(), _held_once_free(self._presence):
+            yield
+
+    def is_running(self) -> bool:
+        if not self._presence.exists():
             return False
+        from filelock import FileLock, Timeout
+
         try:
-            with self.locked(wait_seconds=0):
-                return False
-        except InUseError:
-            return True
+            # Viewers take turns, or one would take another for the loop.
+            with FileLock(self.folder / "viewers.lock", timeout=_TURN_SECONDS):
+                with suppress(Timeout), FileLock(self._presence, timeout=0):
+                    return False
+                return True
+        except OSError as error:
+            cause = error.strerror or "a dashboard or a `barcast status` on it hangs"
+            raise BarcastError(f"Cannot tell whether Barcast is running in {self.folder}: {cause}.") from None
 
 
 @contextmanager
-def exclusively(folder: Path, remedy: str, wait_seconds: float = 1) -> Iterator[None]:
+def exclusively(folder: Path, remedy: str) -> Iterator[None]:
     """Create `folder` and lock it. The system frees the lock if the process dies."""
     from filelock import FileLock, Timeout
 
     lock = FileLock(folder / "lock")
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire(timeout=wait_seconds)
+        lock.acquire(timeout=1)
     except Timeout:
         raise InUseError(f"Another Barcast is running in {folder}. {remedy}") from None
     except OSError as error:
@@ -67,3 +94,24 @@ def exclusively(folder: Path, remedy: str, wait_seconds: float = 1) -> Iterator[
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def _held_once_free(path: Path) -> Iterator[None]:
+    from filelock import FileLock
+
+    leaving = threading.Event()
+
+    def hold() -> None:
+        while not leaving.is_set():
+            with suppress(OSError), FileLock(path, timeout=1):
+                leaving.wait()
+            leaving.wait(1)
+
+    holder = threading.Thread(target=hold, name="presence", daemon=True)
+    holder.start()
+    try:
+        yield
+    finally:
+        leaving.set()
+        holder.join()

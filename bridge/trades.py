@@ -44,6 +44,13 @@ def fills_by_position(journal: Journal) -> Iterator[list[Fill]]:
     return (list(fills) for _, fills in groupby((Fill(*row) for row in rows), attrgetter("position")))
 
 
+def closed_results(journal: Journal, after: ServerTime = -1) -> dict[int, float]:
+    """Return the profit after costs of each position that closed `after` then, by its ticket, latest first."""
+    sql = """SELECT position, round(total(profit + commission + swap), 8) FROM fills GROUP BY position
+        HAVING abs(total(lots)) < 1e-8 AND max(time) > ? ORDER BY max(time) DESC, position DESC"""
+    return dict(journal.query(sql, (after,)))
+
+
 def trade_of(fills: Sequence[Fill], held: Position | None = None) -> Trade:
     """Fills do not tell the spread or the slippage. An open trade's profit and swap are known only from `held`."""
     # A broker's rollover closes and reopens, which changes the profit but is neither an entry nor an exit.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from bridge.alerts.attempt import PATIENCE_SECONDS, Attempt
-from bridge.alerts.messages import compose, sender_of
+from bridge.alerts.messages import compose
 from bridge.alerts.notices import Kind, Notice
 from bridge.alerts.service import Service
 from bridge.terminal.clock import Stopwatch
@@ -47,7 +47,7 @@ class _Delivery:
 
 class Courier:
     def __init__(self, service: Service, outbox: Outbox, settings: Settings, stopwatch: Stopwatch) -> None:
-        self._service, self._outbox, self._stopwatch, self._sender = service, outbox, stopwatch, sender_of(settings)
+        self._service, self._outbox, self._stopwatch = service, outbox, stopwatch
         self._spacing = HOUR / settings.alerts.per_hour
         self._quiet_seconds = settings.poll_seconds + 2  # what belongs together may come a poll apart
         self._first_posted = self._last_posted = self._retry_at = stopwatch.elapsed()
@@ -86,22 +86,22 @@ class Courier:
         now = self._stopwatch.utc()
         outbox.spent_until_utc = min(max(outbox.spent_until_utc, now) + self._spacing, self._most_spent(now))
 
-    def dispatch(self, *, is_last_chance: bool = False) -> None:
+    def dispatch(self, sender: str, *, is_last_chance: bool = False) -> None:
         """Begin a message, if one is due."""
         self._drop_surplus()
         if self._delivery or not self._outbox.waiting or not self._is_due(is_last_chance):
             return
         waiting, lost = self._outbox.waiting, self._outbox.lost
-        message, places = compose(self._sender, [letter.notice for letter in waiting], lost, self._service.fits)
+        message, places = compose(sender, [letter.notice for letter in waiting], lost, self._service.fits)
         attempt = Attempt(partial(self._service.send, message))
         self._delivery = _Delivery(attempt, self._stopwatch.elapsed(), [waiting[place] for place in places], lost)
 
-    def hurry(self) -> bool:
+    def hurry(self, sender: str) -> bool:
         """Send what waits without gathering more, as the run ends. Return whether a message is under way."""
         failures = self._failures
         self.collect()
         if self._failures <= failures:
-            self.dispatch(is_last_chance=True)
+            self.dispatch(sender, is_last_chance=True)
         return self._delivery is not None
 
     def _most_spent(self, now_utc: float) -> float:

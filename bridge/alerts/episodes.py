@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from bridge.alerts.notices import Kind, Notice, format_span
+from bridge.alerts.notices import Kind, Notice
+from bridge.wording import format_span
 from core.servertime import HOUR, MINUTE, ServerTime
 
 EVERYTHING = "all trading"
@@ -12,7 +13,6 @@ EVERYTHING = "all trading"
 _CALM_SECONDS = MINUTE
 _CALM_AFTER_RELAPSE_SECONDS = 15 * MINUTE
 _MOST_CAUSES = 4
-_NOT_READY = "Waiting for "
 _EXPERT_CAP = "the EA's daily loss cap is reached"
 
 
@@ -47,17 +47,18 @@ class Episodes:
         for subject in [EVERYTHING] if EVERYTHING in troubles else {**self._tallies, **troubles}:
             tally = self._tallies.setdefault(subject, _Tally(utc, utc))
             if why := troubles.get(subject):
-                tally.calm_seconds, tally.last_utc = 0, utc
-                # The wait that follows each reconnection is a part of the loss, and no new trouble.
-                tally.why = tally.why if tally.why and why.startswith(_NOT_READY) else why
-                yield from self._worsen(subject, tally.why, tally, seconds, time)
+                tally.calm_seconds, tally.last_utc, tally.why = 0, utc, why
+                yield from self._worsen(subject, tally, seconds, time)
             else:
                 tally.calm_seconds += seconds
                 yield from self._mend(subject, tally, time)
 
-    def _worsen(
-        self, subject: str, why: str, tally: _Tally, seconds: float, time: ServerTime | None
-    ) -> Iterator[Notice]:
+    def latest_cause(self, subject: str) -> str:
+        """Return "" unless the subject is in trouble, or was until a moment ago."""
+        return self._tallies[subject].why if subject in self._tallies else ""
+
+    def _worsen(self, subject: str, tally: _Tally, seconds: float, time: ServerTime | None) -> Iterator[Notice]:
+        why = tally.why
         cause = re.sub(r"[\d,.]+", "", why)  # a message may count, or name a new time at each poll
         is_relapse = tally.began_utc - self._recovered_utc.get(subject, -HOUR) < HOUR
         episode = self._told.get(subject) or Episode(tally.began_utc, is_relapse)

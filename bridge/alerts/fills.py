@@ -1,7 +1,8 @@
 """A fill in words: what, why, and what the trade came to."""
 
-from bridge.alerts.notices import Kind, Notice, format_price, format_span
+from bridge.alerts.notices import Kind, Notice, format_price
 from bridge.journal import Journal
+from bridge.wording import format_span
 from strategies.account import Cause, Fill
 from strategies.signal import Mode
 

@@ -3,11 +3,11 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 from bridge.alerts.courier import Courier, Outbox
 from bridge.alerts.episodes import EVERYTHING, Episodes
 from bridge.alerts.memory import Memory
+from bridge.alerts.messages import sender_of
 from bridge.alerts.news import Bookmark, bookmark_at_end, read_news
 from bridge.alerts.notices import Kind, Notice
 from bridge.alerts.service import Service
@@ -16,13 +16,11 @@ from bridge.alerts.summary import LastSummary, summarise_day
 from bridge.control import Control
 from bridge.home import Home
 from bridge.journal import Journal, JournalError
-from bridge.live.health import Health
+from bridge.live.health import STUCK_SECONDS, Health
 from bridge.protocol.envelope import replace_file
 from bridge.terminal.clock import Stopwatch
 from config.schema import Settings
 from core.servertime import DAY, ServerTime
-
-STUCK_SECONDS = 180  # longer than a slow terminal start
 
 _LONGEST_GLANCE_SECONDS = 30  # time in which the PC slept is not time in which the loop was stuck
 _CLOCK_SLACK_SECONDS = 3
@@ -39,11 +37,9 @@ _TOPICS = {
 class Lookout:
     """Make it before the loop starts: what the loop then finds, such as a stop hit overnight, is news."""
 
-    def __init__(
-        self, settings: Settings, home: Home, file: Path, services: Sequence[Service], stopwatch: Stopwatch
-    ) -> None:
-        self._settings, self._home, self._file, self._stopwatch = settings, home, file, stopwatch
-        self._memory = memory = Memory.read(file)
+    def __init__(self, settings: Settings, home: Home, services: Sequence[Service], stopwatch: Stopwatch) -> None:
+        self._settings, self._home, self._stopwatch = settings, home, stopwatch
+        self._memory = memory = Memory.read(home.alerts)
         memory.outboxes = {service.name: memory.outboxes.get(service.name, Outbox()) for service in services}
         self._couriers = [Courier(one, memory.outboxes[one.name], settings, stopwatch) for one in services]
         self._episodes = Episodes(memory.troubles, settings.alerts.grace_seconds, stopwatch.utc())
@@ -53,9 +49,11 @@ class Lookout:
         self._looked, self._silent_seconds, self._saved = stopwatch.elapsed(), 0.0, b""
         self._journal_problem, self._stale = "", dict[str, str]()
         self._was_killed, memory.is_running = memory.is_running, True
-        if memory.bookmark is None:
+        if memory.bookmark is None and not home.journal.exists():
+            memory.bookmark = Bookmark()
+        elif memory.bookmark is None:
             with self._reading() as journal:
-                memory.bookmark = bookmark_at_end(journal) if journal else None if home.journal.exists() else Bookmark()
+                memory.bookmark = bookmark_at_end(journal) if journal else None
         self._save()
 
     def look(self) -> None:
@@ -63,7 +61,7 @@ class Lookout:
             courier.collect()
         self._post(self._notices())
         for courier in self._couriers:
-            courier.dispatch()
+            courier.dispatch(sender_of(self._settings, self._health))
 
     def settle(self, seconds: float) -> None:
         """Wait for the messages that are under way, for `seconds` in all."""
@@ -80,8 +78,8 @@ class Lookout:
         left = f" Open positions, which keep their stops: {held}." if held else ""
         ending = f"Barcast has stopped on an error.{left} {failure}" if failure else f"Barcast was stopped.{left}"
         self._post([*notices, Notice.of(Kind.CRASH if failure else Kind.STOP, self._now(), ending)])
-        busy = self._couriers
-        while (busy := [courier for courier in busy if courier.hurry()]) and time.monotonic() < deadline:
+        busy, sender = self._couriers, sender_of(self._settings, self._health)
+        while (busy := [courier for courier in busy if courier.hurry(sender)]) and time.monotonic() < deadline:
             time.sleep(0.02)
         self._save()
 
@@ -174,8 +172,9 @@ class Lookout:
             return {EVERYTHING: "The loop has stopped reporting. It is stuck, or the disk is full: see barcast.log."}
         if not self._has_reported:
             return None
-        if self._health.problem:
-            return {EVERYTHING: self._health.problem}
+        if problem := self._health.problem:
+            # The wait that follows each reconnection is a part of the loss, and no new trouble.
+            return {EVERYTHING: (self._health.is_waiting and self._episodes.latest_cause(EVERYTHING)) or problem}
         unreadable = {"the journal": self._journal_problem} if self._journal_problem else {}
         return self._stale | self._health.troubles | unreadable
 
@@ -209,5 +208,5 @@ class Lookout:
         """The bookmark and the outboxes go in one file, so that a crash loses nothing between them."""
         if (state := self._memory.dump()) != self._saved:
             with suppress(OSError):  # a full disk is one of the things to tell of
-                replace_file(self._file, state, durable=True)
+                replace_file(self._home.alerts, state, durable=True)
                 self._saved = state

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from bridge.alerts.notices import Kind, Notice
+from bridge.live.health import Health
+from bridge.live.money import Money
 from config.schema import Settings
 from core.servertime import MINUTE, format_time
 
@@ -45,10 +47,9 @@ class Message:
     tone: str = "info"
 
 
-def sender_of(settings: Settings) -> str:
-    """Without the permission no real-money account is traded. With it, any account is taken for one."""
-    money = "PAPER" if settings.mode == "paper" else "REAL MONEY" if settings.allow_real_money else "LIVE, DEMO ACCOUNT"
-    return f"[{money}] Barcast {settings.instance}"
+def sender_of(settings: Settings, health: Health) -> str:
+    money = Money.at_stake(settings.mode, health)
+    return f"[{'LIVE, ' * (money is Money.DEMO)}{money.label.upper()}] Barcast {settings.instance}"
 
 
 def compose(

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from enum import StrEnum
 
-from core.servertime import HOUR, MINUTE, ServerTime
+from core.servertime import ServerTime
 
 _LONGEST_LINE = 400
 _ZERO_WIDTH = "\N{ZERO WIDTH SPACE}"
@@ -43,10 +43,3 @@ def _inert(line: str) -> str:
 
 def format_price(price: float) -> str:
     return f"{price:.8f}".rstrip("0").rstrip(".")
-
-
-def format_span(seconds: float) -> str:
-    hours, minutes = divmod(max(int(seconds), 0) // MINUTE, HOUR // MINUTE)
-    if hours >= 24:
-        return f"{hours // 24} d {hours % 24} h"
-    return f"{hours} h {minutes} min" if hours else f"{minutes} min" if minutes else f"{max(seconds, 0):.0f} s"

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from bridge.alerts.notices import Kind, Notice, format_price
 from bridge.journal import Journal
 from bridge.live.health import Health
+from bridge.trades import closed_results
+from bridge.wording import format_holding
 from core.servertime import ServerTime, format_time
 
 _POSITIONS_SHOWN = 20
@@ -23,7 +25,7 @@ def summarise_day(
 ) -> Notice:
     lines = [*warnings, *_money(health, last)]
     if journal:
-        lines += _trades(journal, last.time, health.currency)
+        lines += [*_transfers(journal, last.time), *_trades(journal, last.time, health.currency)]
     return Notice.of(Kind.SUMMARY, now, *lines, *_holdings(health))
 
 
@@ -36,13 +38,17 @@ def _money(health: Health, last: LastSummary) -> Iterator[str]:
         yield f"Room above the {name.replace('_', ' ')} floor: {account.equity - floor:,.2f}"
 
 
+def _transfers(journal: Journal, since: ServerTime) -> Iterator[str]:
+    [(moved,)] = journal.query("SELECT total(amount) FROM cash WHERE transfer = 1 AND time > ?", (since,))
+    if moved:
+        yield f"Deposits and withdrawals, which are a part of the change in equity: {moved:+,.2f}"
+
+
 def _trades(journal: Journal, since: ServerTime, currency: str) -> Iterator[str]:
-    sql = """SELECT count(*), total(net > 0), total(net) FROM (
-        SELECT total(profit + commission + swap) AS net FROM fills
-        GROUP BY position HAVING abs(total(lots)) < 1e-8 AND max(time) > ?)"""
     for label, start in ((f"since {format_time(since)}", since), ("in all", 0)):
-        [(closed, won, net)] = journal.query(sql, (start,))
-        yield f"Trades closed {label}: " + (f"{closed}, {won:.0f} won, {net:+,.2f} {currency}" if closed else "none")
+        results = closed_results(journal, start).values()
+        outcome = f"{len(results)}, {sum(net > 0 for net in results)} won, {sum(results):+z,.2f} {currency}"
+        yield f"Trades closed {label}: {outcome if results else 'none'}"
 
 
 def _holdings(health: Health) -> Iterator[str]:
@@ -51,8 +57,8 @@ def _holdings(health: Health) -> Iterator[str]:
     positions = health.account.positions
     yield f"Open positions: {len(positions) or 'none'}"
     for held in positions[:_POSITIONS_SHOWN]:
-        side, stop = "Long" if held.lots > 0 else "Short", f"stop {format_price(held.stop)}" if held.stop else "NO STOP"
-        terms = f"{abs(held.lots):g} {held.symbol} from {format_price(held.open_price)}"
-        yield f"{side} {terms}, {stop}: {held.profit + held.swap:+,.2f}"
+        stop = f"stop {format_price(held.stop)}" if held.stop else "NO STOP"
+        terms = f"{format_holding(held.lots)} {held.symbol} from {format_price(held.open_price)}"
+        yield f"{terms}, {stop}: {held.profit + held.swap:+,.2f}"
     if len(positions) > _POSITIONS_SHOWN:
         yield f"And {len(positions) - _POSITIONS_SHOWN} more."

@@ -22,15 +22,15 @@ log = logging.getLogger(__name__)
 def alerting(setup: Setup) -> Iterator[None]:
     """Enter it with the home locked, and before the loop starts."""
     destinations, settings, home = take_destinations(setup), setup.settings, setup.home
-    file, stop, failure, teller = home.folder / "alerts.json", threading.Event(), "", None
+    stop, failure, teller = threading.Event(), "", None
     if destinations.services:
         from bridge.alerts.lookout import Lookout
 
-        lookout = Lookout(settings, home, file, destinations.services, SystemStopwatch())
+        lookout = Lookout(settings, home, destinations.services, SystemStopwatch())
         teller = _repeat(lookout.look, stop, lambda: lookout.close(failure, PARTING_SECONDS))
     else:
         with suppress(OSError):  # or all that happens meanwhile would be sent when alerts are next turned on
-            file.unlink()
+            home.alerts.unlink()
     if url := destinations.heartbeat:
         _repeat(Heartbeat(url, settings.alerts.heartbeat_seconds, home.health, SystemStopwatch()).look, stop)
     if destinations:

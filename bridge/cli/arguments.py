@@ -6,6 +6,9 @@ from typing import Annotated
 import typer
 
 ConfigArgument = Annotated[Path, typer.Argument(metavar="CONFIG", help="The settings file, such as paper.yaml.")]
+ConfigOrHomeArgument = Annotated[
+    Path, typer.Argument(metavar="CONFIG|DIR", help="A settings file, or the home of `barcast demo --home DIR`.")
+]
 DATE_FORMATS = ["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%d %H:%M:%S", "%Y.%m.%d", "%Y.%m.%d %H:%M", "%Y/%m/%d"]
 ClusterOption = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")]
 ModelOption = Annotated[

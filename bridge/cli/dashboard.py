@@ -1,27 +1,29 @@
 """`barcast dashboard`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from bridge.background import take_lowest_priority
+from bridge.cli.arguments import ConfigOrHomeArgument
+
 
 def dashboard(
-    source: Annotated[
-        Path, typer.Argument(metavar="CONFIG|DIR", help="A settings file, or the home of `barcast demo --home DIR`.")
-    ],
+    source: ConfigOrHomeArgument,
     port: Annotated[
         int | None,
         typer.Option(min=0, max=65535, metavar="N", help="0 is any free one. [default: 8421 on paper, else 8422]"),
     ] = None,
 ) -> None:
     """Serve the live page, until Ctrl-C. It only reads."""
+    take_lowest_priority()
+
     from dataclasses import replace
 
     from threadpoolctl import threadpool_limits
 
-    from bridge.dashboard.access import Access
-    from bridge.dashboard.process import SERVING, access_for
+    from bridge.dashboard.access import Access, access_for
+    from bridge.dashboard.process import SERVING
     from bridge.dashboard.server import serve
     from bridge.dashboard.subject import Subject
     from bridge.live.setup import Setup

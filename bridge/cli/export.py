@@ -5,13 +5,12 @@ from typing import Annotated
 
 import typer
 
+from bridge.cli.arguments import ConfigOrHomeArgument
 from bridge.cli.output import JsonFlag, print_facts, print_json
 
 
 def export(
-    config: Annotated[
-        Path, typer.Argument(metavar="CONFIG", help="The settings file, such as paper.yaml, or a home folder.")
-    ],
+    source: ConfigOrHomeArgument,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the files go. They replace an earlier export.")],
     as_json: JsonFlag = False,
 ) -> None:
@@ -20,7 +19,7 @@ def export(
     from bridge.home import Home
     from bridge.live.setup import Setup
 
-    counts = export_home(Home(config) if config.is_dir() else Setup.for_intervening(config).home, out)
+    counts = export_home(Home(source) if source.is_dir() else Setup.for_intervening(source).home, out)
     if as_json:
         files = [str((out / name).absolute()) for name in counts]
         print_json({Path(name).stem: count for name, count in counts.items()} | {"files": files})

@@ -18,7 +18,7 @@ def run(config: ConfigArgument) -> None:
     from core.errors import BarcastError
 
     setup, log = Setup.read(config), logging.getLogger(__name__)
-    with setup.home.locked():
+    with setup.home.running():
         start_logging(setup.home.log)
         try:
             models = setup.load_models()

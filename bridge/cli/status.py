@@ -16,7 +16,8 @@ def status(config: ConfigArgument, as_json: JsonFlag = False) -> None:
     from bridge.live.setup import Setup
     from bridge.live.status import read_status
 
-    found = read_status(Setup.read(config))
+    setup = Setup.read(config)
+    found = read_status(setup.home, setup.settings.mode, setup.settings.markets)
     if as_json:
         print_json(asdict(found))
     else:

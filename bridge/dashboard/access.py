@@ -12,7 +12,9 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from ipaddress import ip_address
 
+from bridge.live.setup import Setup
 from config.dashboard import DASHBOARD_PASSWORD_VARIABLE, DashboardSettings
+from config.loader import locate
 from core.errors import BarcastError
 
 SHORTEST_PASSWORD = 12
@@ -58,6 +60,13 @@ class Access:
             return ip_address(host).is_loopback or bool(self.password)
         except ValueError:
             return host in ("localhost", *self.names)
+
+
+def access_for(setup: Setup) -> Access:
+    try:
+        return Access.read(setup.settings.dashboard, setup.settings.mode)
+    except BarcastError as error:
+        raise locate(setup.path, ("dashboard",), str(error)) from None
 
 
 class Answer(Enum):

@@ -45,7 +45,7 @@ def create_app(subject: Subject, access: Access) -> Flask:
     app.after_request(_finished)
     app.register_error_handler(BarcastError, lambda error: _text(503, str(error)))
     app.register_error_handler(HTTPException, lambda error: _text(error.code, error.description))
-    markets = {str(market): market for market in subject.setup.settings.markets}
+    markets = {str(market): market for market in subject.markets}
 
     @app.get("/")
     def page() -> str:

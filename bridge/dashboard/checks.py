@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from bridge.dashboard.wording import duration
 from bridge.live.health import Health
 from bridge.live.status import Status
+from bridge.wording import format_span
 
 SILENT_SECONDS = 45  # over four of the slowest polls
 
@@ -24,10 +24,10 @@ def alarms(status: Status, silence: float | None) -> list[Check]:
     if not status.running and silence is None:
         found.append(Check("Barcast has not run yet", "warning", "Start it with `barcast run`. This page will follow."))
     elif not status.running:
-        then = f"All below is as it was {duration(silence or 0)} ago. Nothing is forecast, and no floor is watched."
+        then = f"All below is as it was {format_span(silence or 0)} ago. Nothing is forecast, and no floor is watched."
         found.append(Check("Barcast is not running", "bad", then))
     elif silence is not None and silence > SILENT_SECONDS:
-        then = f"It last reported {duration(silence)} ago, and all below is as old. It is starting, busy or stuck."
+        then = f"It last reported {format_span(silence)} ago, and all below is as old. It is starting, busy or stuck."
         found.append(Check("Barcast is silent", "bad", then))
     elif status.problem:
         found.append(Check("Not trading", "bad", _sentence(status.problem)))

@@ -7,6 +7,8 @@ import sys
 import threading
 import time
 
+from bridge.background import take_lowest_priority
+
 _BEAT_SECONDS = 0.5
 
 
@@ -21,8 +23,7 @@ def _exit_with_parent() -> None:
 
 
 def main() -> None:
-    if sys.platform != "win32":  # there the parent sets the priority
-        os.nice(19)
+    take_lowest_priority()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then ends this
     orders = sys.stdin.buffer.read()
     threading.Thread(target=_exit_with_parent, daemon=True).start()

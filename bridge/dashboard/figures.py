@@ -39,8 +39,7 @@ def prices(view: MarketView, candles: int) -> Figure | None:
         figure = bars_figure(bars[-candles:])
     figure["data"] += _fill_markers(view, figure["layout"]["xaxis"]["categoryarray"])
     levels, places = list(_levels(view)), len(figure["layout"]["xaxis"]["categoryarray"])
-    # The labels of the levels must not cover the few candles of a new journal.
-    figure["layout"]["xaxis"]["range"] = [-1 - (places / 2 if len(bars) < 20 else 0), places]
+    figure["layout"]["xaxis"]["range"] = [-1, places]
     figure["layout"]["shapes"] = [_level(level, colour, "dash") for _, level, colour in levels]
     figure["layout"]["annotations"] = [
         {"text": f"{name} {price(level)}", "y": level, "bgcolor": colour, "font": {"color": "#fff", "size": 11}}
@@ -89,12 +88,12 @@ def scores(record: Record | None) -> Figure | None:
 
 
 def equity(history: History) -> Figure | None:
-    if history.equity is None or history.growth is None or len(history.equity.times) < 2:
+    if len(history.times) < 2:
         return None
-    times, fill = history.equity.times, {"yaxis": "y2", "fill": "tozeroy", "fillcolor": "rgba(224,82,74,0.18)"}
+    times, fill = history.times, {"yaxis": "y2", "fill": "tozeroy", "fillcolor": "rgba(224,82,74,0.18)"}
     traces = [
-        _thinned("Equity", times, history.equity.values.round(2), FORECAST, 1.8),
-        _thinned("Drawdown", times, -history.growth.drawdowns.round(5), FALLING, 1) | fill,
+        _thinned("Equity", times, history.equity.round(2), FORECAST, 1.8),
+        _thinned("Drawdown", times, -history.drawdowns.round(5), FALLING, 1) | fill,
     ]
     layout = {
         "xaxis": {"type": "date", "anchor": "y2", "nticks": 6, "tickangle": 0, "hoverformat": "%Y-%m-%d %H:%M"},

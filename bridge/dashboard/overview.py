@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import dataclass, replace
-from enum import Enum
 from typing import NamedTuple
 
 from bridge.dashboard.checks import SILENT_SECONDS, Check, alarms, checks
@@ -10,22 +9,13 @@ from bridge.dashboard.subject import Subject
 from bridge.journal import Journal, JournalError
 from bridge.live.assembly import Owner
 from bridge.live.health import Health
+from bridge.live.money import Money
 from bridge.live.status import Status, read_status
 from config.markets import MarketSettings
 from core.servertime import MINUTE, ServerTime
 from strategies.account import Position
 
 _EVENTS_SHOWN = 50
-
-
-class Money(Enum):
-    REPLAY = "Replay", "Past bars on a paper account. Nothing here is live."
-    PAPER = "Paper", "No order reaches the broker."
-    DEMO = "Demo account", "Real orders. The broker calls it a demo, as prop firms do too."
-    REAL = "Real money", "Orders go to the broker."
-
-    def __init__(self, label: str, meaning: str) -> None:
-        self.label, self.meaning = label, meaning
 
 
 class MarketRow(NamedTuple):
@@ -78,7 +68,7 @@ def read_overview(subject: Subject) -> Overview:
     if subject.is_replay:
         halted = [Check("Halted", "warning", seen.health.latch)] if seen.health.latch else []
         return replace(seen, alarms=(*damage, *halted))
-    status = read_status(subject.setup)
+    status = read_status(subject.home, subject.mode, subject.markets)
     if damage and status.problem == damage[0].detail:
         status = replace(status, problem="the journal cannot be read")
     return _judged(seen, status, time.time() - reported.written_utc if reported else None, damage)
@@ -104,7 +94,7 @@ def _judged(seen: Overview, status: Status, silence: float | None, damage: list[
 
 
 def _gather(subject: Subject, health: Health, journal: Journal | None) -> Overview:
-    markets, held = subject.setup.settings.markets, health.account.positions if health.account else ()
+    markets, held = subject.markets, health.account.positions if health.account else ()
     if journal is None:
         rows, holdings = [MarketRow(str(market)) for market in markets], [Holding(one, "") for one in held]
         return Overview(subject.mode, _money(subject, health, None), health, rows, holdings, [])
@@ -126,10 +116,9 @@ def _money(subject: Subject, health: Health, owner: Owner | None) -> Money:
     """The settings may have been edited since the start, so paper needs the journal's word too. Doubt means real."""
     if subject.is_replay:
         return Money.REPLAY
-    if subject.mode == "paper" and (owner is None or owner.paper_balance is not None):
-        return Money.PAPER
-    is_demo = owner and owner.paper_balance is None and health.account_kind in ("demo", "contest")
-    return Money.DEMO if is_demo else Money.REAL
+    is_paper = subject.mode == "paper"
+    is_borne_out = is_paper if owner is None else is_paper == (owner.paper_balance is not None)
+    return Money.at_stake(subject.mode, health) if is_borne_out else Money.REAL
 
 
 def _market_row(market: MarketSettings, health: Health, journal: Journal, is_late: bool) -> MarketRow:

@@ -10,29 +10,19 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from bridge.dashboard.access import Access
-from bridge.dashboard.presence import present
+from bridge.background import child_environment
+from bridge.dashboard.access import Access, access_for
 from bridge.dashboard.subject import Subject
 from bridge.live.setup import Setup
 from config.dashboard import DASHBOARD_PASSWORD_VARIABLE
-from config.loader import locate
-from core.errors import BarcastError
 
 CHILD = [sys.executable, "-m", "bridge.dashboard.child"]
 RESTART_SECONDS = 60
 SERVING = "The dashboard is at"
 
 _MOST_LINES_LOGGED = 500
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 log = logging.getLogger(__name__)
-
-
-def access_for(setup: Setup) -> Access:
-    try:
-        return Access.read(setup.settings.dashboard, setup.settings.mode)
-    except BarcastError as error:
-        raise locate(setup.path, ("dashboard",), str(error)) from None
 
 
 @contextmanager
@@ -42,7 +32,6 @@ def serving(setup: Setup) -> Iterator[None]:
         if setup.settings.dashboard.serve:
             stack.callback(_Supervisor(Subject.of_instance(setup), access_for(setup)).stop)
         os.environ.pop(DASHBOARD_PASSWORD_VARIABLE, None)  # no other process that `run` starts needs it
-        stack.enter_context(present(setup.home))
         yield
 
 
@@ -72,15 +61,13 @@ class _Supervisor:
             self._stopping.wait(RESTART_SECONDS)
 
     def _serve(self) -> None:
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("BARCAST_")}
         with subprocess.Popen(
             CHILD,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             cwd=Path(__file__).parents[2],  # or a `config` or `core` in the user's folder would be imported for ours
-            env=environment | _ONE_THREAD | {"PYTHONIOENCODING": "utf-8"},
-            creationflags=getattr(subprocess, "IDLE_PRIORITY_CLASS", 0),
+            env=child_environment() | {"PYTHONIOENCODING": "utf-8"},
         ) as child:
             self._child = child
             assert child.stdin and child.stdout

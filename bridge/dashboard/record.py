@@ -12,12 +12,14 @@ from core.arrays import Flags, Floats, Ints
 from core.bars import Bars
 from core.baselines.random_walk import RandomWalk
 from core.calibration.calibrator import REFERENCE_BARS
-from core.evaluation.scores import Resampler, crps, inside_80
+from core.evaluation.scores import crps, inside_80
 from core.forecast import LEVELS
 from core.options import ForecastOptions
 
 ROLLING = 100  # forecasts
 FEWEST = 30  # forecasts for a score, and bars for the random walk's spread
+
+_RESAMPLES = 1000
 
 
 class Score(NamedTuple):
@@ -80,8 +82,7 @@ class Record:
     def _estimate(self, above: Floats, below: Floats) -> Score | None:
         if len(above) < max(FEWEST, 10 * self.ahead) or not below.all():  # overlapping outcomes count for less
             return None
-        value, low, high, _ = Resampler(len(above), self.ahead).ratio(above[:, None], below[:, None])
-        return Score(float(value[0]), float(low[0]), float(high[0]))
+        return _ratio(above, below, block=max(3 * self.ahead, round(len(above) ** (1 / 3))))
 
 
 def read_record(journal: Journal, bars: Bars, model: str, ahead: int) -> Record:
@@ -97,6 +98,17 @@ def read_record(journal: Journal, bars: Bars, model: str, ahead: int) -> Record:
     quantiles = np.frombuffer(b"".join(blob for _, blob in rows), "<f8").reshape(-1, len(LEVELS))
     is_known = (origins + ahead < len(bars)) & np.isfinite(quantiles).all(axis=1)
     return Record(bars, ahead, origins[is_known], quantiles[is_known])
+
+
+def _ratio(above: Floats, below: Floats, block: int) -> Score:
+    """The interval is a circular block bootstrap's. That of `evaluate` would load 95 MB of libraries to stay."""
+    starts = np.random.default_rng(0).integers(len(above), size=(_RESAMPLES, len(above) // block))
+    top, bottom = (
+        np.convolve(np.append(terms, terms[: block - 1]), np.ones(block), "valid")[starts].sum(axis=1)
+        for terms in (above, below)
+    )
+    low, high = np.quantile(top / bottom, (0.025, 0.975)).tolist()
+    return Score(float(above.sum() / below.sum()), low, high)
 
 
 def _rolling(above: Floats, below: Floats) -> Floats:

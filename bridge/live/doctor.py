@@ -11,6 +11,7 @@ from tempfile import TemporaryFile
 
 from bridge.alerts.destinations import take_destinations
 from bridge.alerts.trial import try_out
+from bridge.dashboard.access import access_for
 from bridge.execution.mt5.broker import forbidden, missing_permission
 from bridge.expert import EXPERT_VERSION
 from bridge.journal import Journal
@@ -53,6 +54,7 @@ def examine(path: Path, *, test_alerts: bool = False) -> Iterator[Check]:
         return
     yield Check("settings", True, f"{', '.join(map(str, setup.settings.markets))}, in {setup.settings.mode} mode")
     yield _check("home", partial(_home, setup))
+    yield _check("dashboard", partial(_dashboard, setup))
     yield from _alerts(setup, test_alerts)
 
     models: list[Forecaster] = []
@@ -75,7 +77,7 @@ def examine(path: Path, *, test_alerts: bool = False) -> Iterator[Check]:
             if setup.settings.mode != "paper":
                 yield _check("permission", partial(_permission, setup, terminal))
             if setup.settings.mode == "expert":
-                problem = expert_problem(folder, time.time(), should_trade=setup.home.is_in_use())
+                problem = expert_problem(folder, time.time(), should_trade=setup.home.is_running())
                 yield Check("EA", not problem, problem or f"alive, version {EXPERT_VERSION}")
             for market, model in zip(setup.settings.markets, models, strict=False):
                 yield _check(str(market), partial(_market, setup, terminal, market, model))
@@ -92,6 +94,13 @@ def _check(name: str, test: Callable[[], str]) -> Check:
         return Check(name, False, str(error))
 
 
+def _dashboard(setup: Setup) -> str:
+    if not setup.settings.dashboard.serve:
+        return "not served by `run`. To have it, set dashboard.serve."
+    access = access_for(setup)
+    return f"on {access.address}, port {access.port}, {'with a' if access.password else 'without a'} password"
+
+
 def _alerts(setup: Setup, test: bool) -> Iterator[Check]:
     try:
         destinations = take_destinations(setup)
@@ -103,7 +112,7 @@ def _alerts(setup: Setup, test: bool) -> Iterator[Check]:
         return
     yield Check("alerts", True, str(destinations) + ("" if test else ". To send a test, add --test-alerts."))
     if test:
-        for name, failure in try_out(destinations, setup.settings):
+        for name, failure in try_out(destinations, setup):
             yield Check(f"test of {name}", not failure, failure or "sent")
 
 
@@ -119,7 +128,7 @@ def _writable(folder: Path) -> str:
 
 
 def _home(setup: Setup) -> str:
-    return _writable(setup.home.folder) + (", in use by a running Barcast" if setup.home.is_in_use() else "")
+    return _writable(setup.home.folder) + (", in use by a running Barcast" if setup.home.is_running() else "")
 
 
 def _journal(setup: Setup, terminal: Mt5Terminal) -> str:

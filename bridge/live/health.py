@@ -10,12 +10,15 @@ from bridge.protocol.envelope import replace_file
 from core.servertime import ServerTime
 from strategies.account import Account
 
+STUCK_SECONDS = 180  # without a report. It is longer than a slow terminal start.
+
 
 @dataclass
 class Health:
     version: int = 1
     written_utc: float = 0.0  # by the PC's clock, which `status` shares
     problem: str = ""  # what stops all trading
+    is_waiting: bool = False  # the problem is only that the terminal is not ready yet
     troubles: dict[str, str] = field(default_factory=dict)  # what stops one market
     warming_up: dict[str, int] = field(default_factory=dict)  # the past forecasts that each market has left
     latch: str = ""  # the floor that was reached

@@ -65,7 +65,7 @@ class Runner:
                     raise
                 if describe(error) != self.health.problem:
                     log.error("%s", describe(error), exc_info=not isinstance(error, BarcastError))
-                self.health.problem = describe(error)
+                self.health.problem, self.health.is_waiting = describe(error), False
                 self.close()
                 self._restart_at = self._stopwatch.elapsed() + RESTART_SECONDS
         self.health.written_utc = self._stopwatch.utc()
@@ -101,6 +101,7 @@ class Runner:
 
     def _step(self) -> None:
         terminal, health = self._terminal, self.health
+        health.is_waiting = False
         try:
             terminal.refresh()
             self._engine = self._engine or self._start_engine()
@@ -115,7 +116,7 @@ class Runner:
         except NotReadyError as error:
             if str(error) != health.problem:
                 log.info("%s", error)
-            health.problem = str(error)
+            health.problem, health.is_waiting = str(error), True
         except TerminalLostError as error:
             self._troubles.report(terminal.now(), "the terminal", error)
             health.problem = str(error)

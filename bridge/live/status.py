@@ -1,19 +1,19 @@
 """The state of an instance, read from its home without touching the terminal."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from bridge.control import Control
 from bridge.expert import EXPERT_VERSION
+from bridge.home import Home
 from bridge.journal import Journal, JournalError
-from bridge.live.health import Health
-from bridge.live.setup import Setup
+from bridge.live.health import STUCK_SECONDS, Health
 from bridge.protocol.expert import expert_problem
 from config.markets import MarketSettings
 from core.servertime import format_time
 
 _EVENTS_SHOWN = 8
-_SILENT_SECONDS = 180  # longer than a slow terminal start
 
 
 @dataclass(frozen=True)
@@ -54,19 +54,19 @@ class Status:
     events: list[str]
 
 
-def read_status(setup: Setup) -> Status:
-    home, running = setup.home, setup.home.is_in_use()
+def read_status(home: Home, mode: str, chosen: Sequence[MarketSettings]) -> Status:
+    running = home.is_running()
     health = Health.read(home.health) or Health(problem="it is starting", written_utc=time.time())
     problem = health.problem if running else ""
-    if running and (silence := time.time() - health.written_utc) > _SILENT_SECONDS:
+    if running and (silence := time.time() - health.written_utc) > STUCK_SECONDS:
         problem = (
             f"it has not reported for {silence:,.0f} s. It is starting or stuck, or the disk is full: see {home.log}"
         )
-    markets, events = [MarketStatus(str(market)) for market in setup.settings.markets], []
+    markets, events = [MarketStatus(str(market)) for market in chosen], []
     if home.journal.exists():
         try:
             with Journal(home.journal, read_only=True) as journal:
-                markets = [_market_status(market, journal) for market in setup.settings.markets]
+                markets = [_market_status(market, journal) for market in chosen]
                 rows = journal.query("SELECT time, kind, message FROM events ORDER BY id DESC LIMIT ?", [_EVENTS_SHOWN])
                 events = [f"{format_time(when)}  {kind}: {message}" for when, kind, message in reversed(rows)]
         except JournalError as error:
@@ -78,14 +78,14 @@ def read_status(setup: Setup) -> Status:
             for one in markets
         ]
     account, expert = health.account, None
-    if setup.settings.mode == "expert" and health.signal_folder:
+    if mode == "expert" and health.signal_folder:
         expert = (
             expert_problem(health.signal_folder, time.time(), should_trade=running)
             or f"alive, version {EXPERT_VERSION}"
         )
     return Status(
         running=running,
-        mode=setup.settings.mode,
+        mode=mode,
         problem=problem,
         halt=_halt(Control.read(home.control), health),
         expert=expert,

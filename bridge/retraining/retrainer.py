@@ -9,13 +9,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from bridge.background import child_environment
 from bridge.journal import Journal
 from bridge.market import Market
 from bridge.protocol.envelope import file_name
 from bridge.retraining.job import Job, Request, Verdict
 from bridge.terminal.errors import SymbolError
 from bridge.terminal.protocol import Terminal
-from config.terminal import PASSWORD_VARIABLE
 from core.bars import Bars
 from core.errors import BarcastError
 from core.forecaster import Forecaster
@@ -117,7 +117,6 @@ class Retrainer:
         job.folder.mkdir(parents=True)
         write_bars(bars, job.bars)
         job.write(request)
-        environment = {name: value for name, value in os.environ.items() if name != PASSWORD_VARIABLE}
         with (
             job.log.open("wb") as log,
             subprocess.Popen(
@@ -125,8 +124,7 @@ class Retrainer:
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
-                env=environment | dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
-                creationflags=getattr(subprocess, "IDLE_PRIORITY_CLASS", 0),
+                env=child_environment(),
             ) as self._worker,
         ):
             try:

@@ -5,6 +5,7 @@ import sys
 import threading
 from pathlib import Path
 
+from bridge.background import take_lowest_priority
 from bridge.retraining.job import Job, Request, Verdict
 from core import load_model, read_bars
 from core.errors import BarcastError
@@ -44,8 +45,7 @@ def _exit_with_parent() -> None:
 
 
 def main() -> None:
-    if sys.platform != "win32":  # there the parent sets the priority
-        os.nice(19)
+    take_lowest_priority()
     # On Windows, loading a DLL waits for any read of standard input, so torch has to be in first.
     import torch  # noqa: F401
 

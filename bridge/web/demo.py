@@ -11,8 +11,8 @@ from bridge.trades import Trade
 from bridge.web.pages import render
 from bridge.web.plots import growth_plot
 from bridge.web.replays import replay_values
+from bridge.wording import format_holding, format_minute
 from core.charts import forecast_figure
-from core.servertime import format_time
 from strategies.account import Account
 
 _DECISIONS_SHOWN = 8
@@ -41,8 +41,5 @@ def demo_page(
         equity=equity,
         holding=holding,
         costs=sum(total_costs(list(trades))),
-        decisions=[
-            (format_time(time)[:16], f"{'Long' if lots > 0 else 'Short'} {abs(lots):g}" if lots else "Flat", reason)
-            for time, lots, reason in decisions
-        ],
+        decisions=[(format_minute(time), format_holding(lots), reason) for time, lots, reason in decisions],
     )

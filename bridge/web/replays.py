@@ -5,6 +5,7 @@ from pathlib import Path
 
 from bridge.backtest.plan import Plan
 from bridge.trades import Trade
+from bridge.wording import format_minute
 from core.servertime import format_time
 
 _TRADES_SHOWN = 20
@@ -28,8 +29,8 @@ def _trade_rows(plan: Plan, trades: Sequence[Trade]) -> list[tuple[str, ...]]:
         (
             *(trade.symbol, f"{'Buy' if trade.lots > 0 else 'Sell'} {abs(trade.lots):g}"),
             *(f"{trade.profit:+z,.2f}", trade.exit),
-            *(format_time(trade.open_time)[:16], f"{trade.open_price:.{digits[trade.symbol]}f}"),
-            "" if trade.close_time is None else format_time(trade.close_time)[:16],
+            *(format_minute(trade.open_time), f"{trade.open_price:.{digits[trade.symbol]}f}"),
+            "" if trade.close_time is None else format_minute(trade.close_time),
             "" if trade.close_price is None else f"{trade.close_price:.{digits[trade.symbol]}f}",
         )
         for trade in reversed(trades[-_TRADES_SHOWN:])

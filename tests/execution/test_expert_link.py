@@ -67,6 +67,7 @@ def test_the_loop_status_and_doctor_say_how_the_expert_is(scratch, monkeypatch, 
     monkeypatch.setattr(time, "time", stage.stopwatch.utc)
     monkeypatch.setattr(time, "sleep", lambda seconds: stage.stopwatch.sleep(1))
     monkeypatch.setattr("bridge.terminal.mt5.Mt5Terminal", open_terminal)
-    assert words in read_status(Setup.read(config)).expert
+    setup = Setup.read(config)
+    assert words in read_status(setup.home, setup.settings.mode, setup.settings.markets).expert
     check = next(check for check in examine(config) if check.name == "EA")
     assert (check.ok, words in check.detail) == (state == "alive", True)

@@ -15,6 +15,7 @@ from bridge.alerts.courier import Courier, Outbox
 from bridge.alerts.messages import compose, sender_of
 from bridge.alerts.notices import Kind, Notice
 from bridge.alerts.service import Service
+from bridge.live.health import Health
 from config.alerts import SecretUrl
 from config.schema import Settings
 from tests.bridge.alerts.servers import TOKEN
@@ -39,7 +40,7 @@ class Post:
         self.courier.post(notices)
         for _ in range(seconds // every):
             self.stopwatch.sleep(every)
-            self.courier.dispatch()
+            self.courier.dispatch("[PAPER] Barcast paper")
             self.courier.collect(self.patience)
         return self
 
@@ -145,15 +146,17 @@ def test_a_brokers_text_stays_text_in_mail(mail):
 
 
 @pytest.mark.parametrize(
-    ("settings", "sender"),
+    ("settings", "reported", "sender"),
     [
-        ({"allow_real_money": True}, "[PAPER] Barcast paper"),
-        ({"mode": "expert", "instance": "ftmo"}, "[LIVE, DEMO ACCOUNT] Barcast ftmo"),
-        ({"mode": "direct", "allow_real_money": True}, "[REAL MONEY] Barcast live"),
+        ({"allow_real_money": True}, "real", "[PAPER] Barcast paper"),
+        ({"mode": "expert", "instance": "ftmo"}, "contest", "[LIVE, DEMO ACCOUNT] Barcast ftmo"),
+        ({"mode": "direct", "allow_real_money": True}, "demo", "[LIVE, DEMO ACCOUNT] Barcast live"),
+        ({"mode": "direct", "allow_real_money": True}, "real", "[REAL MONEY] Barcast live"),
+        ({"mode": "direct"}, "", "[REAL MONEY] Barcast live"),
     ],
 )
-def test_the_title_says_whose_money_it_is(settings, sender):
-    assert sender_of(Settings(model="garch", **settings)) == sender
+def test_the_title_says_whose_money_it_is_as_the_broker_reports_it(settings, reported, sender):
+    assert sender_of(Settings(model="garch", **settings), Health(account_kind=reported)) == sender
 
 
 @given(st.lists(st.tuples(st.sampled_from(Kind), st.text(max_size=300)), min_size=1, max_size=12), st.integers(60, 900))

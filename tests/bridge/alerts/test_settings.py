@@ -111,7 +111,7 @@ def test_urls_come_from_the_environment_and_reach_no_child_or_log(load, web, oth
     monkeypatch.setenv("BARCAST_ALERT_URLS", f"{web.url} {other_web.url}")
     monkeypatch.setenv("BARCAST_HEARTBEAT_URL", other_web.heartbeat_url)
     settings = load(f"alerts:\n  urls: {web.url}")
-    results = dict(try_out(take_destinations(Setup(Path(), settings)), settings))
+    results = dict(try_out(take_destinations(setup := Setup(Path("paper.yaml"), settings)), setup))
     assert {name: "401" in why for name, why in results.items()} == {
         "JSON (URL 1)": False,
         "JSON (URL 3)": True,

@@ -167,6 +167,14 @@ def test_the_summary_comes_once_a_day_across_restarts(tmp_path, web):
     assert f": 1, 0 won, {balance - 10_000:+.2f} USD" in web.bodies[1]["message"]
 
 
+@pytest.mark.parametrize("stage", ["direct"], indirect=True)
+def test_the_summary_does_not_pass_a_withdrawal_off_as_a_loss(stage, web):
+    stage.standin.withdraw(4000)
+    stage.skip_to("2024-01-10 08:00").wait(20)
+    assert "(-4,000.00, -40.00%)" in web.text
+    assert "Deposits and withdrawals, which are a part of the change in equity: -4,000.00" in web.text
+
+
 def test_a_version_1_memory_delivers_what_it_holds(tmp_path, web):
     rig = WatchedRig(tmp_path, model=Scripted(lambda bars: 0.0))
     (rig.home.folder / "alerts.json").write_bytes(Path(__file__).with_name("alerts-1.json").read_bytes())

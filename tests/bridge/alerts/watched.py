@@ -18,7 +18,7 @@ class _Watched:
         mode = {"mode": self.mode} if isinstance(self, Stage) else {}
         settings = Settings.model_validate(self.settings | mode | {"alerts": alerts})
         services = [Service(SecretUrl(url), number) for number, url in enumerate(urls, 1)]
-        self.lookout = Lookout(settings, self.home, self.home.folder / "alerts.json", services, self.stopwatch)
+        self.lookout = Lookout(settings, self.home, services, self.stopwatch)
         return self
 
     def tick(self, times=1, every=1):

@@ -8,8 +8,8 @@ import pytest
 
 from bridge.dashboard.access import Access
 from bridge.dashboard.app import create_app
-from bridge.dashboard.presence import present
 from bridge.dashboard.subject import Subject
+from config.schema import Settings
 from tests.rig import Rig
 
 
@@ -32,14 +32,14 @@ class Watched(Rig):
         account = {"login": 1001, "server": options.get("server", "StandIn-Demo")}
         live = {} if mode == "paper" else {"mode": mode, "commission_per_lot": 0, "terminal": account}
         super().__init__(folder, settings=live | (settings or {}), **options)
-        markets = tuple(tuple(name.rsplit(" ", 1)) for name in self.settings["markets"])
-        self.subject, self._presence = Subject(self.home.folder, mode, markets), ExitStack()
+        markets = Settings.model_validate(self.settings).markets
+        self.subject, self._presence = Subject(self.home, mode, markets), ExitStack()
         self.app = create_app(self.subject, Access())
 
     def start(self, **changes):
         super().start(**changes)
-        self._presence.enter_context(present(self.home))
-        wait_for(self.subject.setup.home.is_in_use)
+        self._presence.enter_context(self.home.running())
+        wait_for(self.home.is_running)
         return self
 
     def stop(self):

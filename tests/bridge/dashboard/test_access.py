@@ -10,7 +10,9 @@ from pydantic import ValidationError
 from bridge.dashboard.access import Access, Answer, Doorkeeper
 from bridge.dashboard.app import create_app
 from bridge.dashboard.subject import Subject
+from bridge.home import Home
 from config.dashboard import DashboardSettings
+from config.markets import MarketSettings
 from core.errors import BarcastError
 
 PASSWORD = "grüne Pferde: 12"
@@ -19,7 +21,8 @@ PATHS = ("/", "/static/page.js", "/panels/overview", "/panels/account", "/panels
 
 @pytest.fixture
 def client_for(tmp_path):
-    return lambda **access: create_app(Subject(tmp_path, "paper", (("EURUSD", "H1"),)), Access(**access)).test_client()
+    subject = Subject(Home(tmp_path), "paper", (MarketSettings(symbol="EURUSD", timeframe="H1"),))
+    return lambda **access: create_app(subject, Access(**access)).test_client()
 
 
 @pytest.mark.parametrize(

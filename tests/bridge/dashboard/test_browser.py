@@ -57,7 +57,7 @@ def test_it_draws_follows_each_bar_and_goes_back_to_any_forecast(chromium, watch
     app = create_app(rig.subject, Access(password="a long enough secret"))
     with serving(app) as port, visiting(chromium, port, **access) as page:
         newest_candle(page, "2024-01-10 19:00")
-        expect(page.locator("#chart .boxlayer path.box")).to_have_count(35)
+        expect(page.locator("#chart .boxlayer path.box")).to_have_count(96)
         for plot in ("outcomes", "scores", "equity"):
             expect(page.locator(f"#{plot} .scatterlayer path.js-line").first).to_be_attached()
         expect(page).to_have_title("Paper · Running · Barcast")
@@ -74,6 +74,11 @@ def test_it_draws_follows_each_bar_and_goes_back_to_any_forecast(chromium, watch
         assert page.evaluate("document.getElementById('chart').data[0].close.at(-1)") == close
         page.get_by_role("button", name="50% band").click()
         expect(page.locator("#chart .scatterlayer .js-fill")).to_have_count(1)
+
+        for width in (360, 760, 1024, 1200):
+            page.set_viewport_size({"width": width, "height": 720})
+            table, profit = (page.locator(what).bounding_box() for what in ("#trades", "#trades th:text('Profit')"))
+            assert profit["x"] + profit["width"] <= table["x"] + table["width"] + 1
 
 
 def test_hostile_names_and_comments_stay_text_and_fit_a_dark_phone(chromium, watched):

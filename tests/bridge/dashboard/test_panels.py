@@ -152,14 +152,27 @@ def test_viewing_changes_no_row_and_holds_up_no_checkpoint(watched):
             assert other.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone() == (0, 0, 0)
 
 
-def test_a_withdrawal_is_no_drawdown(tmp_path):
+@pytest.mark.parametrize(
+    ("readings", "transfers", "drawdowns"),
+    [
+        ({100: 1000, 200: 1100, 300: 600, 400: 540}, {50: 1000, 250: -500}, [0, 0, 0, 0.1]),
+        # The broker's clock stamps a transfer, and an estimate of that clock a reading.
+        ({100: 1000, 249: 500, 3600: 450}, {250: -500}, [0, 0, 0.1]),
+        ({100: 1000, 250: 1000, 251: 500, 3600: 450}, {250: -500}, [0, 0, 0, 0.1]),
+        ({100: 1000, 249: 3000, 3600: 2700}, {250: 2000}, [0, 0, 0.1]),
+        ({100: 1000, 251: 9900}, {250: 9000}, [0, 0.1]),  # read at once, so the 100 were lost before it
+        ({100: 1000, 86_000: 9900}, {250: 9000}, [0, 0.01]),  # one reading a day, as in an old journal
+        ({100: 1000, 251: 0, 901: 500, 999: 450}, {250: -1000, 900: 500}, [0, 0, 0, 0.1]),
+    ],
+)
+def test_deposits_and_withdrawals_are_no_drawdown(tmp_path, readings, transfers, drawdowns):
     with Journal(Home(tmp_path).journal) as journal:
-        for time, equity in {100: 1000, 200: 1100, 300: 600, 400: 540}.items():
+        for time, equity in readings.items():
             journal.add_equity(time, Account(equity, equity, 0))
-        journal.add_cash(1, 50, 1000, transfer=True)
-        journal.add_cash(2, 250, -500, transfer=True)
+        for time, amount in transfers.items():
+            journal.add_cash(time, time, amount, transfer=True)
         journal.commit()
-    assert read_history(Subject(tmp_path, "paper", ())).growth.drawdowns == pytest.approx([0, 0, 0, 0.1])
+    assert read_history(Subject(Home(tmp_path), "paper", ())).drawdowns == pytest.approx(drawdowns)
 
 
 def test_a_replay_is_marked_and_agrees_with_its_summary(tmp_path):

@@ -17,8 +17,8 @@ import pytest
 from filelock import FileLock
 
 from bridge.dashboard import process
-from bridge.dashboard.presence import WatchedHome, present
-from bridge.home import Home
+from bridge.home import Home, InUseError
+from bridge.live.doctor import examine
 from bridge.live.setup import Setup
 from tests.bridge.dashboard.conftest import wait_for
 from tests.conftest import BARCAST, ROOT
@@ -46,25 +46,31 @@ def settings_file(folder, dashboard):
 
 
 def test_viewers_never_take_each_other_for_barcast_nor_touch_its_lock(tmp_path):
-    home = WatchedHome(tmp_path)
-    with present(home):
-        wait_for(home.is_in_use)
+    with Home(tmp_path / "alive").running():
+        wait_for(Home(tmp_path / "alive").is_running)
     (tmp_path / "presence.lock").touch()  # as a killed one leaves it
     with ThreadPoolExecutor(4) as pool:
-        assert not any(pool.map(lambda _: home.is_in_use(), range(200)))
+        assert not any(pool.map(lambda _: Home(tmp_path).is_running(), range(200)))
     assert not (tmp_path / "lock").exists()
 
 
 def test_a_viewer_that_hangs_in_mid_look_does_not_hold_up_a_start(tmp_path):
-    setup = Setup.read(settings_file(tmp_path, "{}"))
-    with setup.home.locked(wait_seconds=0), FileLock(setup.home.folder / "presence.lock"), process.serving(setup):
-        assert Home(setup.home.folder).is_in_use()
+    home, viewer = Home(tmp_path), FileLock(tmp_path / "presence.lock")
+    viewer.acquire()
+    with home.running():
+        with pytest.raises(InUseError), home.locked():
+            pass
+        viewer.release()
+        wait_for(home.is_running)
+    assert not home.is_running()
 
 
-def test_an_open_address_without_a_password_stops_the_start(barcast, tmp_path):
-    message = barcast.error("run", settings_file(tmp_path, "{serve: true, address: 0.0.0.0}"))
+def test_an_open_address_without_a_password_stops_the_start_and_doctor_says_so(barcast, tmp_path):
+    message = barcast.error("run", path := settings_file(tmp_path, "{serve: true, address: 0.0.0.0}"))
     assert "paper.yaml, line 3" in message
     assert "BARCAST_DASHBOARD_PASSWORD" in message
+    check = next(check for check in examine(path) if check.name == "dashboard")
+    assert (check.ok, check.detail in message) == (False, True)
 
 
 def test_the_command_serves_a_demos_home_and_refuses_any_other_folder(barcast, tmp_path):
@@ -76,6 +82,7 @@ def test_the_command_serves_a_demos_home_and_refuses_any_other_folder(barcast, t
             port = int(re.search(rb"http://127.0.0.1:(\d+)/", server.stdout.readline())[1])
             assert '"money":"replay"' in ask(port)[1]
             assert "2018-12-31 00:00" in ask(port, "/panels/market?name=SP500+D1")[1]
+            assert sys.platform == "win32" or os.getpriority(os.PRIO_PROCESS, server.pid) == 19
         finally:
             server.kill()
 

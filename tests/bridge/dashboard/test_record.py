@@ -46,6 +46,14 @@ def test_bands_that_stop_holding_show_in_the_rolling_figures(record_of):
     assert record.skill.high < 0
 
 
+def test_the_interval_of_independent_outcomes_is_about_the_binomial_one(record_of):
+    holds = np.random.default_rng(1).random(420) < 0.8
+    record = record_of(lambda at: normal_forecast(BARS.close[at], 0, 0.05 if holds[at] else 1e-9), origins=range(419))
+    share = holds[:419].mean()
+    margin = 1.96 * np.sqrt(share * (1 - share) / 419)
+    assert record.coverage == pytest.approx((share, share - margin, share + margin), abs=margin / 4)
+
+
 def test_a_few_outcomes_give_no_verdict(record_of):
     record = record_of(lambda origin: normal_forecast(BARS.close[origin], 0, 1e-3), origins=range(400, 420))
     assert (len(record), record.coverage, record.skill, len(record.rolling_skill)) == (19, None, None, 0)
