@@ -13,6 +13,7 @@ from config.loader import load_settings
 from core import Timeframe, read_bars
 from tests.checkpoints import write_random_checkpoint
 from tests.conftest import BARCAST, ROOT
+from tests.rig import Rig
 from tests.standin import ProcessStandIn
 from tests.stopwatch import utc
 
@@ -46,6 +47,19 @@ def test_init_writes_settings_that_load_and_never_overwrites(barcast, tmp_path):
     assert barcast("init", tmp_path / "new").returncode == 0
     assert [str(market) for market in load_settings(tmp_path / "new/paper.yaml").markets] == ["EURUSD H1"]
     assert "exists already" in barcast.error("init", tmp_path / "new")
+
+
+@pytest.mark.parametrize("command", ["--help", "status", "halt", "resume"])
+def test_the_commands_for_a_hurry_import_no_heavy_library(barcast, tmp_path, command):
+    rig = Rig(tmp_path).start()
+    rig.stop()
+    (path := tmp_path / "paper.yaml").write_text("markets: [EURUSD H1]\nmodel: garch\nhome: home\n")
+    with rig.home.running():
+        result = barcast(command, path, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert (result.returncode, "typer" in imported) == (0, True)
+    assert command != "status" or "buy: edge" in result.stdout
+    assert not imported & {"numpy", "pandas", "scipy", "flask", "apprise"}
 
 
 def test_doctor_passes_a_sound_setup_and_leaves_no_home(barcast, config, env):
