@@ -17,8 +17,9 @@ from core.calibration.warming import learn_from_history, warm_up_origins, warm_u
 from core.forecast import Forecast
 from core.forecaster import Forecaster
 from core.hours import bars_to_learn_from
-from core.options import ForecastOptions, Window
+from core.options import ForecastOptions
 from core.servertime import ServerTime
+from core.timeframes import Timeframe
 
 
 class Recorded(Protocol):
@@ -99,11 +100,10 @@ class Forecasting:
 
         A model runs once for each bar, however often the signal has to be tried.
         """
-        batches: dict[tuple[int, ForecastOptions, Window], dict[Forecasting, Bars]] = {}
+        batches: dict[tuple[int, ForecastOptions, Timeframe], dict[Forecasting, Bars]] = {}
         for one, bars in due:
             if one._recorded is None and (one._latest is None or one._latest.bar_time != bars.last_time):
-                window = one.model.window(one._timeframe, one._options)
-                batches.setdefault((id(one.model), one._options, window), {})[one] = bars
+                batches.setdefault((id(one.model), one._options, one._timeframe), {})[one] = bars
         for batch in batches.values():
             first = next(iter(batch))
             outcomes = forecast_markets(first.model, list(batch.values()), first._options)

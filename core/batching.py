@@ -1,6 +1,6 @@
 """Several forecasts in one pass through a model. A batch may change a forecast's rounding, never its draws.
 
-Each history must hold the model's `warm_up` bars, and all of a batch must give the model the same `window`.
+Each history must hold the model's `warm_up` bars, and all of a batch must be of one timeframe.
 """
 
 from collections.abc import Iterator, Sequence

@@ -1,5 +1,9 @@
 """The markets of one bar close share a pass through their model."""
 
+import numpy as np
+import pytest
+
+from core import load_model
 from tests.rig import Rig
 from tests.trading import UNCALIBRATED, Batched
 
@@ -37,3 +41,13 @@ def test_the_warm_up_goes_in_the_models_batches(tmp_path):
     settings = {"model": {"name": "scripted", "warm_up_forecasts": 10}}
     rig = Rig(tmp_path, settings=settings, model=Batched()).start()
     assert list(map(len, rig.model.batches)) == [4, 4, 4, 1]
+
+
+def test_a_blends_forecast_does_not_depend_on_a_market_of_another_timeframe(tmp_path):
+    def quantiles(*markets):
+        (folder := tmp_path / str(len(markets))).mkdir()
+        settings = {"markets": markets, "model": {"name": "blend", "calibrate": False}}
+        rig = Rig(folder, settings=settings, model=load_model("blend"), loading_seconds=0).start()
+        return np.frombuffer(rig.column("SELECT quantiles FROM forecasts WHERE symbol = 'GBPUSD'")[0])
+
+    assert quantiles("EURUSD H1", "GBPUSD H2") == pytest.approx(quantiles("GBPUSD H2"), abs=1e-6)
