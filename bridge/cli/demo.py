@@ -15,6 +15,7 @@ from core.servertime import format_time
 if TYPE_CHECKING:
     from bridge.backtest import Plan
     from bridge.journal.summary import Summary
+    from bridge.trades import Costs
     from core.bars import Bars
     from strategies.account import Account
 
@@ -45,7 +46,7 @@ def demo(
     """Replay bars through the whole loop, on a paper account."""
     from bridge.backtest import Plan
     from bridge.backtest.exports import export_replay
-    from bridge.backtest.trades import read_trades
+    from bridge.backtest.trades import read_trades, total_costs
     from bridge.exports import refuse_strangers
     from bridge.home import Home
     from bridge.journal import Journal
@@ -102,7 +103,8 @@ def demo(
                     )
                 else:
                     where = kept.journal if home else "not kept; give --home DIR to keep it and the signal file"
-                    print_facts(_facts(plan, summary, account) | {"Journal": where, "Report": path or "not written"})
+                    facts = _facts(plan, summary, account, total_costs(trades))
+                    print_facts(facts | {"Journal": where, "Report": path or "not written"})
                     print(f"\n{caveat}")
                 if out:
                     print_remarks(f"Wrote {', '.join(export_replay(journal, plan, trades, out))} to {out}.")
@@ -121,7 +123,7 @@ def _as_json(plan: "Plan", summary: "Summary", account: "Account") -> dict[str, 
     }
 
 
-def _facts(plan: "Plan", summary: "Summary", account: "Account") -> dict[str, object]:
+def _facts(plan: "Plan", summary: "Summary", account: "Account", costs: "Costs") -> dict[str, object]:
     [track], start = plan.tracks, plan.settings.paper.balance
     span = f"{format_time(int(track.bars.seconds[0]))} to {format_time(track.bars.last_time)}"
     return {
@@ -131,7 +133,7 @@ def _facts(plan: "Plan", summary: "Summary", account: "Account") -> dict[str, ob
         f"their stop, {summary.trades - summary.closed_trades} still open",
         "Equity": f"{account.equity:,.2f} {plan.currency} from {start:,.2f} ({account.equity / start - 1:+.2%})",
         "Drawdown": f"{summary.max_drawdown_percent:.2f}% at worst",
-        "Costs": f"spread and slippage, commission {-summary.commission:z,.2f}, swap {-summary.swap:z,.2f}",
+        "Costs": ", ".join(f"{kind} {paid:z,.2f}" for kind, paid in costs._asdict().items()),
     }
 
 

@@ -1,3 +1,4 @@
+import csv
 import os
 import subprocess
 import time
@@ -27,6 +28,16 @@ def test_the_demo_says_what_it_assumed_and_takes_overrides(barcast, tmp_path):
     result = barcast("demo", "--bars", bars, "--settings", tmp_path / "mine.yaml")
     assert "a lot of 1,000 units priced in USD to 5 digits" in result.stderr
     assert "777.00 USD" in result.stdout
+
+
+def test_the_demo_prints_each_cost_of_its_trades(barcast, tmp_path):
+    (tmp_path / "mine.yaml").write_text("strategy: {enter_edge: 0.01}")
+    bars = write_export(random_bars(270), tmp_path / "EURUSD_H1.csv")
+    printed = barcast("demo", "--bars", bars, "--settings", tmp_path / "mine.yaml", "--out", tmp_path).stdout
+    trades = list(csv.DictReader((tmp_path / "trades.csv").read_text().splitlines()))
+    assert trades
+    for kind in ("spread", "slippage", "commission", "swap"):
+        assert f"{kind} {sum(float(trade[kind]) for trade in trades):,.2f}" in printed
 
 
 def test_too_few_bars_is_a_clear_error(barcast, tmp_path):
