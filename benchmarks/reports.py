@@ -22,7 +22,7 @@ from bridge.backtest.run import JOURNAL
 from bridge.journal import Journal
 from bridge.web.demo import demo_page
 from bridge.web.pages import save_as
-from bridge.web.report import write_report
+from bridge.web.report import backtest_page
 from config.schema import Settings
 from core import load_model
 from tests.synthetic import random_bars
@@ -76,7 +76,7 @@ def measure(browser: Browser, count: int, folder: Path) -> None:
     result = played(count, folder)
     with Journal(folder / JOURNAL, read_only=True) as journal:
         for name, write in {
-            "backtest": partial(write_report, result),
+            "backtest": lambda path: save_as(backtest_page(result), path),
             "demo": partial(write_demo, result, journal),
         }.items():
             path = folder / f"{name}.html"

@@ -4,11 +4,13 @@ import os
 import sys
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_OUR_PACKAGES = {"PYTHONSAFEPATH": "1"}  # or a `config.py` in the user's folder would be imported for ours
 _IDLE_PRIORITY_CLASS = 0x40
 
 
 def child_environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if not name.startswith("BARCAST_")} | _ONE_THREAD
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("BARCAST_")}
+    return inherited | _ONE_THREAD | _OUR_PACKAGES
 
 
 def take_lowest_priority() -> None:

@@ -43,7 +43,7 @@ def backtest(
     cluster: ClusterOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Trade bar files with the live engine on one paper account, and say whether that shows an edge."""
+    """Trade bar files, and say whether that shows an edge. It is the live engine, on one paper account."""
     from bridge import backtest as backtesting
     from bridge.backtest import figures
     from bridge.backtest.run import OUTPUTS, REPORT

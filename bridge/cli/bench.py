@@ -48,7 +48,7 @@ def bench(
     ] = 5,
     as_json: JsonFlag = False,
 ) -> None:
-    """Time the models, and say how many markets this machine can serve."""
+    """Time the models, and say how many markets they can serve."""
     from config.markets import MAX_MARKETS
     from core.speed.machine import measure_machine
     from core.speed.timing import time_markets

@@ -33,7 +33,7 @@ def evaluate(
     report: ReportOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Score forecasts over history, beside a random walk and GARCH, and say what that comes to."""
+    """Score forecasts over history, beside a random walk and GARCH."""
     from bridge.web.evaluation import evaluation_page
     from core.evaluation.results import names_of
 

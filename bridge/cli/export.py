@@ -14,7 +14,7 @@ def export(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the files go. They replace an earlier export.")],
     as_json: JsonFlag = False,
 ) -> None:
-    """Write the signals, trades and forecasts of an account or a demo as CSV files, even while it runs."""
+    """Write signals, trades and forecasts as CSV files. It reads an account, even while that runs, or a demo."""
     from bridge.exports import export_home
     from bridge.home import Home
     from bridge.live.setup import Setup

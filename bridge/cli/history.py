@@ -14,7 +14,7 @@ def history(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder. [default: history in the home]")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Save each market's closed bars as a file, adding to the bars saved before."""
+    """Save each market's closed bars as a file. It adds to the bars saved before."""
     from dataclasses import asdict
 
     from bridge.live.history import save_history

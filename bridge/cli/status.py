@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def status(config: ConfigArgument, as_json: JsonFlag = False) -> None:
-    """Show whether Barcast is running, what it holds and what it last decided."""
+    """Show whether it runs, what it holds and what it last decided."""
     from dataclasses import asdict
 
     from bridge.live.setup import Setup

@@ -22,7 +22,7 @@ def verify(
     bars: Annotated[Path | None, typer.Option(metavar="FILE", help="Use these bars, not made-up ones.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Compare each stage of a Kronos forecast with the PyTorch reference."""
+    """Compare a Kronos with the PyTorch reference, stage by stage."""
     from core.kronos import Kronos
 
     history = None if bars is None else core.read_bars(bars)

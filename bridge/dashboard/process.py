@@ -8,7 +8,6 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
 
 from bridge.background import child_environment
 from bridge.dashboard.access import Access, access_for
@@ -66,7 +65,6 @@ class _Supervisor:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            cwd=Path(__file__).parents[2],  # or a `config` or `core` in the user's folder would be imported for ours
             env=child_environment() | {"PYTHONIOENCODING": "utf-8"},
         ) as child:
             self._child = child

@@ -151,9 +151,14 @@ def _permission(setup: Setup, terminal: Mt5Terminal) -> str:
 
 
 def _clock(terminal: Mt5Terminal) -> str:
+    def settle() -> None:
+        terminal.refresh()
+        if terminal.timekeeper.is_learning:
+            raise NotReadyError("Waiting for FX history.")
+
     clock = terminal.clock
     with suppress(NotReadyError):
-        patiently(terminal.refresh, _TICK_SECONDS)
+        patiently(settle, _TICK_SECONDS)
     if not clock.has_rule:
         raise BarcastError("No ticks are arriving, and there is no FX history to go by. Set terminal.clock.")
     found = f"{clock.rule}, now {format_time(clock.now())}"

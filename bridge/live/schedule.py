@@ -1,5 +1,6 @@
 """When the runner ticks. APScheduler is only the alarm clock: what is due follows from the bars and the journal."""
 
+import gc
 import logging
 import signal
 import threading
@@ -25,6 +26,7 @@ class Schedule:
 
     def run(self) -> None:
         """Tick until `is_stopping`."""
+        gc.freeze()  # or a collection would go through all the libraries' objects, for 60 ms, at some bar's close
         self._scheduler.start()
         try:
             while not self.is_stopping:

@@ -1,17 +1,11 @@
 """A backtest's report."""
 
-from pathlib import Path
-
 from bridge.backtest.figures import TRIAL_COLUMNS, period_rows, trial_rows
 from bridge.backtest.result import Result
 from bridge.backtest.trades import total_costs
-from bridge.web.pages import render, save_as
+from bridge.web.pages import render
 from bridge.web.plots import growth_plot, random_plot
 from bridge.web.replays import replay_values
-
-
-def write_report(result: Result, path: Path) -> None:
-    save_as(backtest_page(result), path)
 
 
 def backtest_page(result: Result) -> str:

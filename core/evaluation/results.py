@@ -17,12 +17,12 @@ UNCALIBRATED = " (uncalibrated)"
 
 _SHOWN = {
     "CRPS": ("crps", ".2f"),
-    "v garch": ("against_garch", "+.1%"),
+    "v garch": ("against_garch", "+z.1%"),
     "80% band": ("coverage_80", ".1%"),
     "Error": ("error_ratio", ".3f"),
     "Hits": ("hit_rate", ".1%"),
-    "Rank": ("rank_correlation", "+.3f"),
-    "Vol loss": ("volatility_loss", "+.3f"),
+    "Rank": ("rank_correlation", "+z.3f"),
+    "Vol loss": ("volatility_loss", "+z.3f"),
 }
 SCORE_COLUMNS = ("Step", "Origins", *_SHOWN)
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import rankdata
 
 from core.arrays import Flags, Floats
 from core.forecast import DEVIATIONS_IN_80_BAND, LEVELS
@@ -109,6 +108,8 @@ def _qlike(quantiles: Floats, outcomes: Floats) -> Floats:
 
 
 def _standard_ranks(values: Floats) -> Floats:
+    from scipy.stats import rankdata  # 60 MB, which the dashboard does without
+
     ranks = rankdata(values, axis=0)
     deviation = ranks.std(axis=0)
     return np.asarray((ranks - ranks.mean(axis=0)) / np.where(deviation > 0, deviation, np.nan))

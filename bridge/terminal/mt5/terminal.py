@@ -44,8 +44,8 @@ class Mt5Terminal:
         self._settings, self._symbols = settings, list(dict.fromkeys(symbols))
         self._stopwatch = stopwatch or SystemStopwatch()
         self.connection = Connection(settings.terminal, self._stopwatch, open_link, trading)
-        self._timekeeper = Timekeeper(self.connection, self._stopwatch, settings.terminal.clock)
-        self.clock = self._timekeeper.clock
+        self.timekeeper = Timekeeper(self.connection, self._stopwatch, settings.terminal.clock)
+        self.clock = self.timekeeper.clock
         self._recoveries = 0
         self._forget()
 
@@ -66,7 +66,7 @@ class Mt5Terminal:
     def refresh(self) -> None:
         """Call this before each step. It reconnects when that is due, and raises unless the terminal can be trusted."""
         self._poll(back_off=True)
-        self._timekeeper.check_ready()
+        self.timekeeper.check_ready()
 
     def close(self) -> None:
         self.connection.close()
@@ -163,11 +163,11 @@ class Mt5Terminal:
         if self._recoveries != self.connection.recoveries:
             if self._recoveries:
                 self._forget()
-                self._timekeeper.settle()
+                self.timekeeper.settle()
             else:  # a symbol that the broker withdraws later must not stop the others
-                self._timekeeper.watch(self._symbols, check_names(self.connection, self._symbols))
+                self.timekeeper.watch(self._symbols, check_names(self.connection, self._symbols))
             self._recoveries = self.connection.recoveries
-        self._timekeeper.poll()
+        self.timekeeper.poll()
 
     def _forget(self) -> None:
         self._series: dict[tuple[str, Timeframe], Series] = {}

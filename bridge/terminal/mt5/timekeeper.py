@@ -34,6 +34,11 @@ class Timekeeper:
         self._first_hour = math.inf
         self._lesson_at, self._lesson_wait = (math.inf if rule else -math.inf), 0.5
 
+    @property
+    def is_learning(self) -> bool:
+        """Whether FX history that may change the clock's rule is still to come."""
+        return self._pair is not None and self._lesson_at < math.inf
+
     def watch(self, symbols: Sequence[str], liquid_pair: str | None) -> None:
         self._symbols = list(dict.fromkeys([*symbols, *filter(None, [liquid_pair])]))
         self._pair = liquid_pair

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from bridge.backtest.figures import as_json
-from bridge.web.report import write_report
+from bridge.web.pages import save_as
+from bridge.web.report import backtest_page
 from strategies.strategy import Strategy
 from tests.bridge.backtest.conftest import time_of
 from tests.synthetic import bars_with_momentum, random_bars
@@ -92,7 +93,7 @@ def test_the_training_period_runs_is_labelled_and_is_left_out_of_the_verdict(run
     assert (values["includes_training_period"], values["trained_until"]) == (True, cutoff)
     assert values["after_training"]["profit"] == pytest.approx(sum(float(row["profit"]) for row in later))
     assert values["verdict"]["text"].startswith(f"{len(later)} trades")
-    write_report(played.result, played.folder / "report.html")
+    save_as(backtest_page(played.result), played.folder / "report.html")
     assert f"training period of scripted runs to {cutoff}" in (played.folder / "report.html").read_text("utf-8")
 
 
@@ -124,7 +125,7 @@ def test_a_symbol_or_a_reason_stays_text_in_a_spreadsheet_and_in_the_page(run):
     played = run(replace(BARS[:60], symbol=symbol), strategy=Loud())
     assert (played.signals[0]["symbol"], played.trades[0]["symbol"]) == (f"'{symbol}",) * 2
     assert played.signals[0]["reason"] == '\'=HYPERLINK("x"), and\na second line'
-    write_report(played.result, played.folder / "report.html")
+    save_as(backtest_page(played.result), played.folder / "report.html")
     page = (played.folder / "report.html").read_text("utf-8")
     assert symbol not in page
     assert "@&lt;/script&gt;&lt;b&gt;X" in page

@@ -65,6 +65,7 @@ def test_the_commands_for_a_hurry_import_no_heavy_library(barcast, tmp_path, com
 def test_doctor_passes_a_sound_setup_and_leaves_no_home(barcast, config, env):
     report = barcast.json("doctor", config, env=env)
     assert report["ok"]
+    assert next(check for check in report["checks"] if check["name"] == "clock")["detail"].startswith("new-york+7")
     assert [check["name"] for check in report["checks"]][-2:] == ["EURUSD H1", "XAUUSD M15"]
     assert not config.with_name("barcast-paper").exists()
 

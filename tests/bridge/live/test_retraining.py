@@ -74,7 +74,9 @@ def test_trading_goes_on_while_it_trains_and_only_a_winner_takes_over(rig, tmp_p
     assert len(news(rig)) == 2
 
 
-def test_the_real_worker_reports_through_the_loop(rig):
+def test_the_real_worker_reports_through_the_loop_whatever_lies_in_the_users_folder(rig, tmp_path, monkeypatch):
+    (tmp_path / "core.py").write_text("raise SystemExit('the file of the user was imported')")
+    monkeypatch.chdir(tmp_path)
     assert "unseen origins" in await_verdict(rig.start().skip_to("2024-01-09 10:40").tick(3))
 
 

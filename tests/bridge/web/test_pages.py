@@ -10,7 +10,7 @@ from bridge.backtest import backtest
 from bridge.web.evaluation import evaluation_page
 from bridge.web.pages import save_as
 from bridge.web.plots import outline
-from bridge.web.report import write_report
+from bridge.web.report import backtest_page
 from core import evaluate
 from tests.bridge.backtest.conftest import plan_for
 from tests.synthetic import bars_with_momentum, random_bars
@@ -38,7 +38,7 @@ def hostile_model():
 @pytest.fixture(scope="module")
 def pages(barcast, tmp_path_factory):
     folder, bars = tmp_path_factory.mktemp("pages"), replace(random_bars(420), symbol=SYMBOL)
-    write_report(backtest(plan_for(bars, model=hostile_model()), folder), folder / "backtest.html")
+    save_as(backtest_page(backtest(plan_for(bars, model=hostile_model()), folder)), folder / "backtest.html")
     save_as(evaluation_page(evaluate(bars, hostile_model(), horizon=3)), folder / "evaluation.html")
     bars[:280].to_frame().assign(symbol=SYMBOL).to_csv(folder / "bars.csv")
     (folder / "loud.py").write_text(LOUD)
