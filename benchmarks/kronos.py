@@ -1,6 +1,6 @@
 """Time Barcast's Kronos beside the PyTorch reference, on seeded random weights of the published shapes.
 
-    python -m benchmarks.kronos                                   # every case; about ten minutes
+    python -m benchmarks.kronos                                   # every case; about six minutes
     python -m benchmarks.kronos mini,256,16,5 small,80,12,32,28   # size, look-back, horizon, paths, and perhaps markets
 
 Each side of each case runs in a new process with the same threads, and is timed from bars to forecast. Both sample at
@@ -19,6 +19,7 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
+from joblib.externals.loky import get_reusable_executor
 from threadpoolctl import threadpool_limits
 
 from bridge.cli.output import print_facts, print_table
@@ -73,6 +74,7 @@ def time_walk(folder: Path, threads: int) -> Timing:
     model, options = load_model(folder), ForecastOptions(WALK.lookback, WALK.horizon, paths=WALK.paths)
     bars, window = made_up_bars(1000 + WALK.markets, Timeframe.H1), Window(WALK.lookback, WALK.horizon)
     seconds = best_seconds(lambda: walk(walks_of(model, bars, range(1000, len(bars)), options)), 0, fewest_runs=1)
+    get_reusable_executor().shutdown()  # or this process would wait for its workers to time out
     return Timing(window, WALK.markets, seconds, work_of(model, window, options, WALK.markets))
 
 
@@ -113,7 +115,8 @@ def row(folder: Path, case: Case, machine: Machine, with_reference: bool) -> lis
     timed = (time_walk, folder, machine.threads) if case == WALK else (time_barcast, folder, case)
     ours, our_peak = in_new_process(machine.threads, *timed)
     shares = (ours.work.matrix_share(ours.seconds, machine), ours.work.memory_share(ours.seconds, machine))
-    cells = [str(case), f"{1000 * ours.seconds:,.0f}", f"{our_peak:,.0f}", *(f"{share:.0%}" for share in shares)]
+    peak = "" if case == WALK else f"{our_peak:,.0f}"  # its workers are other processes
+    cells = [str(case), f"{1000 * ours.seconds:,.0f}", peak, *(f"{share:.0%}" for share in shares)]
     if case.markets > 1 or not with_reference:
         return [*cells, "", "", ""]
     theirs, their_peak = in_new_process(machine.threads, time_reference, folder, case, machine.threads)

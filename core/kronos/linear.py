@@ -65,6 +65,8 @@ def _product(x: Array, panels: Array) -> Array:
     """[..., I] and [J, I, W] -> [..., O]."""
     count, inputs, width = panels.shape
     tokens = x.reshape(-1, inputs)
+    if len(tokens) == 1 and multiplies_in_place():  # that kernel streams the weights faster than the one for a vector
+        return _product(tokens.repeat(2, axis=0), panels)[0].reshape(*x.shape[:-1], -1)
     y = np.empty((len(tokens), count, width), dtype=np.float32)
     piece = _tokens_at_once(len(tokens), inputs * width)
     whole = 0 if piece >= len(tokens) else len(tokens) // piece * piece
