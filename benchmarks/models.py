@@ -16,7 +16,10 @@ from pathlib import Path
 from bridge.cli.output import print_table
 from core import Bars, Timeframe, load_model, read_bars
 from core.barfile import write_bars
+from core.calibration import new_calibrator
+from core.calibration.warming import learn_from_history, warm_up_origins
 from core.made_up import made_up_bars
+from core.options import ForecastOptions
 from core.speed.machine import best_seconds
 from core.training import train
 
@@ -37,6 +40,19 @@ def quoted_bars(count: int) -> Bars:
 def forecast(bars: int = 10_000, horizon: int = 12, *, as_frame: bool = False) -> float:
     model, history = load_model("hidformer"), quoted_bars(bars)
     return best_seconds(partial(model.forecast, history.to_frame() if as_frame else history, horizon=horizon), SECONDS)
+
+
+def warm_up(name: str, forecasts: int) -> float:
+    model, bars, options = load_model(name), quoted_bars(20_000), ForecastOptions()
+    horizon, fewest = model.window(bars.timeframe, options).horizon, model.warm_up(bars.timeframe, options)
+    origins = warm_up_origins(len(bars), fewest, horizon, forecasts)
+
+    def learn() -> None:
+        learn_from_history(
+            new_calibrator(model, bars.timeframe, options, bars.last_time), model, bars, origins, options
+        )
+
+    return best_seconds(learn, SECONDS)
 
 
 def read_file(count: int) -> float:
@@ -66,6 +82,8 @@ CASES: tuple[tuple[str, int, Callable[[int], float]], ...] = (
     ("Hidformer forecast, by bars", 10_000, forecast),
     ("Hidformer forecast, by horizon", 12, lambda horizon: forecast(horizon=horizon)),
     ("Hidformer forecast, by a DataFrame's bars", 10_000, partial(forecast, as_frame=True)),
+    ("Hidformer calibration warm-up, by forecasts", 100, partial(warm_up, "hidformer")),
+    ("kronos-nano calibration warm-up, by forecasts", 100, partial(warm_up, "kronos-nano")),
     ("read_bars, by a file's bars", 30_000, read_file),
     ("read_bars, by a DataFrame's bars", 30_000, read_frame),
     ("Hidformer training step, by bars", 20_000, partial(training_step, "hidformer")),
