@@ -73,6 +73,7 @@ bool ReadFiles()
       return false;
    TakeSignals();
    ForgoSignalsIfWiped();
+   ForgetStopsInDirectMode();
    return true;
 }
 
