@@ -71,14 +71,3 @@ def test_the_loop_status_and_doctor_say_how_the_expert_is(scratch, monkeypatch, 
     assert words in read_status(setup.home, setup.settings.mode, setup.settings.markets).expert
     check = next(check for check in examine(config) if check.name == "EA")
     assert (check.ok, words in check.detail) == (state == "alive", True)
-
-
-def test_back_in_charge_it_does_not_restore_a_stop_that_direct_orders_have_since_tightened(staged):
-    stage = staged().next_bar(1)
-    first = stage.position
-    stage.launch(mode="direct").wait(100).model.deviation = 0.001
-    assert stage.next_bar().position.sl > first.sl
-    stage.standin.remove_stop(first.ticket)
-    stage.launch(mode="expert").wait(30)
-    assert [position.sl for position in stage.standin.positions()] != [first.sl]
-    assert all(position.sl for position in stage.standin.positions())

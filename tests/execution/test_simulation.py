@@ -28,8 +28,9 @@ def test_a_sample_of_schedules_keeps_every_invariant(mode, account, program):
     assert sum(count for name, count in counts.items() if "killed" in name) > 8
 
 
-def test_an_entry_that_never_went_out_lends_no_stop_to_a_position_of_direct_orders():
-    assert run_schedule("expert", "netting", 11265, build())["changes of mode"] > 1
+@pytest.mark.parametrize("seed", [11265, 10961], ids=["an unsent entry's stop", "a late direct close"])
+def test_rare_returns_from_direct_mode_keep_every_invariant(seed):
+    assert run_schedule("expert", "netting", seed, build())["changes of mode"] > 1
 
 
 def is_caught(bug, mode, account, invariant, program=None):

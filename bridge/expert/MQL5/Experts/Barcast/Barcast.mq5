@@ -73,7 +73,8 @@ bool ReadFiles()
       return false;
    TakeSignals();
    ForgoSignalsIfWiped();
-   ForgetStopsInDirectMode();
+   if(g_mode == "direct")
+      AllowForDirectOrders();
    return true;
 }
 

@@ -79,10 +79,14 @@ void TakeSignals()
       if(!g_letters[i].is_whole || !g_letters[i].is_ours || (!is_direct && g_letters[i].signal.mode != "expert"))
          continue;
       int index = OpenBook(g_letters[i].signal.symbol);
-      // A target that Barcast traded itself is never the EA's to trade, but it does outdate the earlier ones.
-      if(is_direct)
-         g_books[index].sequence = Later(g_books[index].sequence, g_letters[i].signal.sequence);
-      else
+      if(!is_direct)
          TakeSignal(g_books[index], g_letters[i].signal);
+      else if(g_letters[i].signal.sequence > g_books[index].sequence)
+      {
+         // A target that Barcast traded itself is never the EA's to trade, but it does outdate the earlier ones.
+         // If the EA was off meanwhile, it is the only sign of those orders.
+         g_books[index].sequence = g_letters[i].signal.sequence;
+         AllowForDirectOrders();
+      }
    }
 }

@@ -147,6 +147,17 @@ void ForgoSignalsIfWiped()
    g_memory_wiped = false;
 }
 
+// Nothing here records Barcast's own orders. One may be under way, and others may have tightened the stops.
+void AllowForDirectOrders()
+{
+   g_memory_lost = true;
+   g_memory_moment = g_now;
+   for(int i = 0; i < ArraySize(g_books); i++)
+      g_books[i].entry_stop = 0;
+   for(int i = 0; i < ArraySize(g_holdings); i++)
+      g_holdings[i].tightest_stop = 0;
+}
+
 // By then any order sent before the loss shows in the positions, orders or deals.
 void SettleLostMemory()
 {

@@ -123,17 +123,6 @@ void ReadPositions()
    ArrayResize(g_holdings, kept);
 }
 
-// Barcast's own orders set and tighten stops that the EA does not see, so those that it knew may be looser by now.
-void ForgetStopsInDirectMode()
-{
-   if(g_mode != "direct")
-      return;
-   for(int i = 0; i < ArraySize(g_books); i++)
-      g_books[i].entry_stop = 0;
-   for(int i = 0; i < ArraySize(g_holdings); i++)
-      g_holdings[i].tightest_stop = 0;
-}
-
 // Returns why a symbol on which the instance holds nothing is not free, or "".
 string HoldingObstacle(const string symbol)
 {
