@@ -21,6 +21,7 @@ from core.errors import BarcastError
 _FIRST_WAIT_SECONDS = 1.0
 _LONGEST_WAIT_SECONDS = 60.0
 _REFUSALS = (Code.INVALID_PARAMETERS, Code.INVALID_VERSION, Code.UNSUPPORTED, Code.TRADING_DISABLED, child.REFUSED)
+_INSPECTION: tuple[Request, ...] = (("terminal_info", (), {}), ("account_info", (), {}))
 
 Call: TypeAlias = tuple[Any, ...]  # a function that reads about one symbol, and its arguments
 
@@ -37,6 +38,7 @@ class Connection:
         self._wait_seconds = _FIRST_WAIT_SECONDS
         self._rests = Rests(stopwatch)
         self._answers: dict[Call, Reply] = {}  # those that were read ahead
+        self._is_vouched_for = False  # nothing has been read since the account was last inspected
         self.recoveries = 0  # what was read before the last one may no longer be true
 
     @property
@@ -54,7 +56,7 @@ class Connection:
         try:
             if self._link is None:
                 self._open()
-            self._inspect()
+            self._inspect(*self._exchange(_INSPECTION))
         except TerminalLostError as error:
             self._trouble = str(error)
             raise
@@ -74,6 +76,11 @@ class Connection:
             self.check(back_off=True)
         except TerminalLostError as error:
             raise NotSentError(str(error)) from None
+
+    def vouch(self) -> None:
+        """See that all that has been read came from the right account. After reading ahead, that costs nothing."""
+        if not self._is_vouched_for:
+            self.confirm()
 
     def call(self, name: str, *arguments: Any, **keywords: Any) -> Reply:
         """Call a function of the package. A value of None is that call's own failure, never an empty result."""
@@ -142,12 +149,20 @@ class Connection:
     def _read_ahead(self, calls: Iterable[Call]) -> None:
         requests: dict[Call, Request] = {call: (call[0], call[1:], {}) for call in calls}
         wanted = {call: request for call, request in requests.items() if not self._rests.is_resting(request)}
-        if wanted and not self._trouble:
-            self._answers.update(zip(wanted, self._exchange(list(wanted.values())), strict=True))
+        if not wanted or self._trouble:
+            return
+        *replies, terminal, account = self._exchange([*wanted.values(), *_INSPECTION])
+        try:
+            self._inspect(terminal, account)
+        except TerminalLostError as error:
+            self._trouble = str(error)
+            raise
+        self._answers.update(zip(wanted, replies, strict=True))
 
     def _exchange(self, requests: Sequence[Request]) -> list[Reply]:
         """Return a reply to each request, or drop the link at the first that gets none from the terminal."""
         assert self._link
+        self._is_vouched_for = False
         replies: list[Reply] = []
         try:
             with closing(self._link.call_each(requests, self._settings.timeout_seconds)) as coming:
@@ -165,8 +180,7 @@ class Connection:
             raise
         return replies
 
-    def _inspect(self) -> None:
-        terminal, account = self._exchange([("terminal_info", (), {}), ("account_info", (), {})])
+    def _inspect(self, terminal: Reply, account: Reply) -> None:
         if terminal.value is None:
             self._drop()
             raise TerminalLostError(f"The terminal does not describe itself ({terminal.error}).")
@@ -186,4 +200,4 @@ class Connection:
             raise TerminalLostError(
                 f"The terminal has been switched to {found}. Log it in to {first.login} at {first.server} again."
             )
-        self._facts = facts
+        self._facts, self._is_vouched_for = facts, True

@@ -96,7 +96,9 @@ class Mt5Terminal:
     def bars(self, symbol: str, timeframe: Timeframe, before: ServerTime, count: int) -> Bars:
         if (symbol, timeframe) not in self._series:
             self._series[symbol, timeframe] = Series(self.connection, self._stopwatch, symbol, timeframe)
-        return self._series[symbol, timeframe].before(before, count, self.now())
+        bars = self._series[symbol, timeframe].before(before, count, self.now())
+        self.connection.vouch()  # another broker's bars would stay in the journal
+        return bars
 
     def history(self, symbol: str, timeframe: Timeframe) -> Bars:
         """Return all the closed bars that the terminal will give. Try again after a `SymbolError`: they load slowly."""
@@ -139,7 +141,7 @@ class Mt5Terminal:
 
         with self.connection.reading_ahead(*(_where_possible(calls_for, sums) for sums in rounds)):
             # Positions are sized by these, and another account would have answered in its own currency and lots.
-            self.connection.confirm()
+            self.connection.vouch()
             yield
 
     def _calculate(self, question: Sum) -> float:

@@ -152,3 +152,25 @@ def test_no_position_is_sized_by_an_account_that_was_switched_to_in_mid_step(tmp
 
     monkeypatch.setattr(Exchange, "_dollars", in_account_money)
     assert lots_after_a_visit_to(2002) == lots_after_a_visit_to(1001) != []
+
+
+@pytest.mark.parametrize("is_batched", [True, False])
+def test_no_bar_is_journalled_from_a_server_that_was_switched_to_in_mid_step(tmp_path, monkeypatch, is_batched):
+    rig = Rig(tmp_path, "2024-01-09 10:58", loading_seconds=0).start()
+    rig.skip_to("2024-01-09 10:59:40").tick(15).skip_to("2024-01-09 11:00:04")
+    before, copy_rates = rig.rows("SELECT * FROM bars"), Package.copy_rates_from_pos
+
+    def switch_and_answer(package, *arguments):
+        rig.standin.change(server="Another-Broker")
+        return copy_rates(package, *arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Package, "copy_rates_from_pos", switch_and_answer)
+        if not is_batched:
+            patch.setattr("bridge.terminal.mt5.connection.Connection._read_ahead", lambda *_: None)
+        rig.tick()
+    assert "switched" in rig.runner.health.problem
+    assert rig.rows("SELECT * FROM bars") == before
+
+    rig.standin.change(server="StandIn-Demo")
+    assert len(rig.tick(15).rows("SELECT * FROM bars")) == len(before) + 1
