@@ -78,7 +78,7 @@ class Connection:
             raise NotSentError(str(error)) from None
 
     def vouch(self) -> None:
-        """See that all that has been read came from the right account. After reading ahead, that costs nothing."""
+        """See that all that has been read came from the right account."""
         if not self._is_vouched_for:
             self.confirm()
 
@@ -95,14 +95,15 @@ class Connection:
         return reply
 
     @contextmanager
-    def reading_ahead(self, *rounds: Iterable[Call]) -> Iterator[None]:
+    def reading_ahead(self, *rounds: Iterable[Call], vouching: bool = False) -> Iterator[None]:
         """Make each round's calls in one exchange, which costs little more than one call does.
 
         Until the block ends, `call` gives their answers. So a lazy round may build on the ones before it.
+        With `vouching`, the last exchange also inspects the account, which spares `vouch` one of its own.
         """
         try:
-            for calls in rounds:
-                self._read_ahead(calls)
+            for number, calls in enumerate(rounds, 1):
+                self._read_ahead(calls, vouching and number == len(rounds))
             yield
         finally:
             self.forget_answers()
@@ -146,18 +147,19 @@ class Connection:
         self._retry_at = now + self._wait_seconds
         self._wait_seconds = min(2 * self._wait_seconds, _LONGEST_WAIT_SECONDS)
 
-    def _read_ahead(self, calls: Iterable[Call]) -> None:
+    def _read_ahead(self, calls: Iterable[Call], vouching: bool) -> None:
         requests: dict[Call, Request] = {call: (call[0], call[1:], {}) for call in calls}
         wanted = {call: request for call, request in requests.items() if not self._rests.is_resting(request)}
         if not wanted or self._trouble:
             return
-        *replies, terminal, account = self._exchange([*wanted.values(), *_INSPECTION])
-        try:
-            self._inspect(terminal, account)
-        except TerminalLostError as error:
-            self._trouble = str(error)
-            raise
-        self._answers.update(zip(wanted, replies, strict=True))
+        replies = self._exchange([*wanted.values(), *(_INSPECTION if vouching else ())])
+        self._answers.update(zip(wanted, replies, strict=False))
+        if vouching:
+            try:
+                self._inspect(*replies[len(wanted) :])
+            except TerminalLostError as error:
+                self._trouble = str(error)
+                raise
 
     def _exchange(self, requests: Sequence[Request]) -> list[Reply]:
         """Return a reply to each request, or drop the link at the first that gets none from the terminal."""

@@ -123,7 +123,7 @@ class Mt5Terminal:
             return series.likely_calls(self.newest_bar(*market).time) if series else []
 
         newest = (rates_call(self.connection, symbol, timeframe, 1) for symbol, timeframe in markets)
-        return self.connection.reading_ahead(newest, _where_possible(calls_for_new_bars, markets))
+        return self.connection.reading_ahead(newest, _where_possible(calls_for_new_bars, markets), vouching=True)
 
     def reading_prices(self, positions: Collection[Position], seen: Mapping[str, Bar]) -> AbstractContextManager[None]:
         def calls_for(held: Position) -> list[Call]:
@@ -139,7 +139,7 @@ class Mt5Terminal:
         def calls_for(question: Sum) -> list[Call]:
             return [self._sum_call(question)]
 
-        with self.connection.reading_ahead(*(_where_possible(calls_for, sums) for sums in rounds)):
+        with self.connection.reading_ahead(*(_where_possible(calls_for, sums) for sums in rounds), vouching=True):
             # Positions are sized by these, and another account would have answered in its own currency and lots.
             self.connection.vouch()
             yield
