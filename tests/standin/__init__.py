@@ -6,6 +6,9 @@
     standin = ProcessStandIn(tmp_path, start="2024-03-05 09:59:55")  # in the real child, in real time
     barcast("run", settings_file, env=os.environ | standin.environment)
 
+    StandIn(stopwatch, symbols=["KAS"], listings={"KAS": {"price": 0.2, "digits": 5, "weekends": True}})
+    StandIn(stopwatch, listings={"EURUSD": {"bars": "EURUSD_M1.csv.gz"}})  # real prices and spreads
+
 Both take the fields of `Scenario`, and have `change(**fields)`, `fail(function, effect)` and `events`.
 `trading.py` adds order faults, what a person does to the account, and the truth about it.
 """

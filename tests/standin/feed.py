@@ -8,7 +8,8 @@ import numpy as np
 from core.servertime import DAY, HOUR, MINUTE, WEEK
 from core.timeframes import Timeframe
 from core.zones import ClockRule
-from tests.standin.prices import minute_bars, minute_so_far, pushed_bars, pushed_so_far, spec_of
+from tests.standin.listings import listing_of
+from tests.standin.prices import minute_bars, minute_so_far, pushed_bars, pushed_so_far
 from tests.synthetic import RATES_DTYPE
 
 TICK_SECONDS = 0.25
@@ -19,7 +20,7 @@ _parse_rule = lru_cache(ClockRule.parse)
 
 class Feed:
     def __init__(self, scenario, now):
-        self.rule, self.quiet = _parse_rule(scenario.clock), tuple(map(tuple, scenario.quiet))
+        self.rule, self.scenario = _parse_rule(scenario.clock), scenario
         self.first_utc = (int(now) // DAY - scenario.history_days) * DAY
         self.key = self.key_of(scenario)
         self._charts, self._minutes, self._seconds, self._pushes = {}, {}, {}, {}
@@ -28,14 +29,14 @@ class Feed:
 
     @staticmethod
     def key_of(scenario):
-        return scenario.clock, scenario.quiet, scenario.history_days, scenario.pushes
+        return scenario.clock, scenario.quiet, scenario.history_days, scenario.pushes, scenario.listings
 
     def tick(self, symbol, now):
         """Return the last tick's server time, bid and ask, or None."""
         if not (last := self._last_minute(symbol, now)):
             return None
         second, (time, _, _, _, bid, _, spread, _) = last
-        digits = spec_of(symbol).digits
+        digits = listing_of(symbol, self.scenario).digits
         return time + second, bid, round(bid + spread * 10.0**-digits, digits)
 
     def rates(self, symbol, timeframe, now, skip, count):
@@ -73,7 +74,7 @@ class Feed:
         second = min((now - opened) // TICK_SECONDS * TICK_SECONDS, MINUTE - TICK_SECONDS)
         moment, bar = self._seconds.get(symbol, (None, None))
         if moment != opened + int(second):
-            digits, pushes = spec_of(symbol).digits, self._pushes.get(symbol)
+            digits, pushes = listing_of(symbol, self.scenario).digits, self._pushes.get(symbol)
             if pushes:
                 bar = pushed_so_far(row, opened, int(second), digits, pushes)
             else:
@@ -92,7 +93,9 @@ class _Chart:
     """Whole bars from `start` to `end`, some still in the future. It keeps no more than it has been asked for."""
 
     def __init__(self, feed, symbol, timeframe, pushes):
-        self._feed, self._symbol, self._timeframe, self._pushes = feed, symbol, timeframe, pushes
+        self._feed, self._timeframe, self._pushes = feed, timeframe, pushes
+        self._listing = listing_of(symbol, feed.scenario)
+        self._gaps = tuple((first, last) for name, first, last in feed.scenario.quiet if name in (symbol, "*"))
         self._unit = timeframe if timeframe.seconds > DAY else Timeframe.D1
         self.start, self.end, self._depth = math.inf, -math.inf, 0
         self.opens, self.rates = np.empty(0, np.int64), _NONE  # `opens` is the UTC of each bar's first tick
@@ -129,16 +132,16 @@ class _Chart:
         pushes = tuple(push for push in self._pushes if push[0] < end)
         is_shared = not pushes and end - start <= _LONGEST_SHARED_BARS * self._timeframe.seconds
         build = _shared_bars if is_shared else _bars
-        return build(self._symbol, self._timeframe, self._feed.rule, self._feed.quiet, pushes, start, end)
+        return build(self._listing, self._timeframe, self._feed.rule, self._gaps, pushes, start, end)
 
 
-def _bars(symbol, timeframe, rule, quiet, pushes, start, end):
+def _bars(listing, timeframe, rule, gaps, pushes, start, end):
     if pushes and end - start <= _LONGEST_SHARED_BARS * MINUTE:
-        opens, minutes = _shared_bars(symbol, Timeframe.M1, rule, quiet, (), start, end)
+        opens, minutes = _shared_bars(listing, Timeframe.M1, rule, gaps, (), start, end)
     else:
-        opens, minutes = minute_bars(symbol, rule, quiet, start, end)
+        opens, minutes = minute_bars(listing, rule, gaps, start, end)
     if pushes:
-        minutes = pushed_bars(opens, minutes, spec_of(symbol).digits, pushes)
+        minutes = pushed_bars(opens, minutes, listing.digits, pushes)
     if timeframe is Timeframe.M1 or not len(opens):
         return opens, minutes
     times = _bar_times(minutes["time"], timeframe)

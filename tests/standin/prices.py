@@ -1,72 +1,65 @@
-"""Made-up prices: a function of the symbol and the UTC minute, which is all that ticks and bars are built from."""
+"""A symbol's M1 bars, which all ticks and bars are built from: a file's, or a function of the UTC minute."""
 
 import math
-import zlib
-from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
 from core.servertime import DAY, HOUR, MINUTE, WEEK
-from core.symbols import AssetClass, classify
 from core.zones import NEW_YORK_PLUS_7
 from tests.synthetic import RATES_DTYPE
 
-DOLLARS = {"USD": 1.0, "EUR": 1.1, "GBP": 1.27, "AUD": 0.66, "NZD": 0.61, "CAD": 0.74, "CHF": 1.12, "JPY": 1 / 150}
-_OTHER_DOLLARS = {"XAU": 2000.0, "BTC": 60_000.0}
 _MINUTE_DEVIATION = 1.5e-4
 TURNS = (0, 20, 40, 59)  # the seconds at which a minute opens, makes its two extremes, and closes
 
 
-@dataclass(frozen=True)
-class Spec:
-    asset_class: AssetClass
-    base: str
-    quote: str
-    price: float
-    digits: int
-    lot: float
-    spread: int
-    seed: int
+def minute_bars(listing, rule, gaps, start, end):
+    """Return the UTC opens and the M1 bars of the minutes from `start` to `end` that have ticks."""
+    utc, rates = (_real_minutes if listing.bars else _made_up_minutes)(listing, start, end)
+    has_ticks = np.ones(len(utc), bool)
+    for first, last in gaps:
+        has_ticks &= (utc < first) | (utc >= last)
+    utc, rates = utc[has_ticks], rates[has_ticks]
+    rates["time"] = utc + _offsets(rule, utc)
+    return utc, rates
 
 
-@cache
-def spec_of(symbol):
-    kind = classify(symbol)
-    price = (DOLLARS | _OTHER_DOLLARS).get(kind.base, 100.0) / DOLLARS.get(kind.quote, 1.0)
-    is_forex = kind.asset_class is AssetClass.FOREX
-    digits = (3 if price > 20 else 5) if is_forex else 2
-    lot = 100_000.0 if is_forex else 100.0 if kind.asset_class is AssetClass.METAL else 1.0
-    spread = 10 if is_forex else max(2, round(price * 1e-2))
-    seed = zlib.crc32(f"{kind.base}{kind.quote}".encode())
-    return Spec(kind.asset_class, kind.base, kind.quote, price, digits, lot, spread, seed)
+def _real_minutes(listing, start, end):
+    utc, rates = _read_minutes(listing.bars)
+    wanted = slice(*utc.searchsorted((start, end)))
+    return utc[wanted], rates[wanted]
 
 
-def minute_bars(symbol, rule, quiet, start, end):
-    """Return the UTC opens and the M1 bars of the minutes from `start` to `end` in which the symbol has ticks."""
-    spec = spec_of(symbol)
+@lru_cache(maxsize=2)
+def _read_minutes(path):
+    """The columns are time, open, high, low, close, tick_volume and spread, under a header."""
+    columns = [("time", "M8[s]"), *RATES_DTYPE.descr[1:7]]
+    rows = np.loadtxt(path, columns, delimiter=",", skiprows=1)
+    rates = np.zeros(len(rows), RATES_DTYPE)
+    for name, _ in columns:
+        rates[name] = rows[name]
+    return rates["time"] - _offsets(NEW_YORK_PLUS_7, rates["time"] - 2 * HOUR), rates
+
+
+def _made_up_minutes(listing, start, end):
     utc = np.arange(start, end, MINUTE)
     # On this clock the FX week is Monday 00:00 to Friday 24:00, whatever the broker's own clock is.
     in_week = (utc + _offsets(NEW_YORK_PLUS_7, utc) + 3 * DAY) % WEEK
-    is_open = (in_week < 5 * DAY) | (spec.asset_class is AssetClass.CRYPTO)
-    if spec.asset_class not in (AssetClass.FOREX, AssetClass.CRYPTO):
+    is_open = (in_week < 5 * DAY) | listing.weekends
+    if listing.daily_break:
         is_open &= in_week % DAY >= HOUR
-    for name, first, last in quiet:
-        if name in (symbol, "*"):
-            is_open &= (utc < first) | (utc >= last)
     utc, in_day = utc[is_open], in_week[is_open] % DAY
 
     rates, minutes = np.zeros(len(utc), RATES_DTYPE), utc // MINUTE
     if len(utc):
-        prices = _prices(spec, np.arange(minutes[0], minutes[-1] + 2))
+        prices = _prices(listing, np.arange(minutes[0], minutes[-1] + 2))
         open_, close = prices[minutes - minutes[0]], prices[minutes - minutes[0] + 1]
-        wick = np.abs(_noise(spec.seed + 100, minutes)) * spec.price * _MINUTE_DEVIATION
-        rates["time"] = utc + _offsets(rule, utc)
-        rates["open"], rates["close"] = open_.round(spec.digits), close.round(spec.digits)
-        rates["high"] = (np.maximum(open_, close) + wick).round(spec.digits)
-        rates["low"] = (np.minimum(open_, close) - wick).round(spec.digits)
-        rates["tick_volume"] = 120 + 60 * _noise(spec.seed + 101, minutes)
-        rates["spread"] = np.where((in_day + 5 * MINUTE) % DAY < 10 * MINUTE, 8 * spec.spread, spec.spread)
+        wick = np.abs(_noise(listing.seed + 100, minutes)) * listing.price * _MINUTE_DEVIATION
+        rates["open"], rates["close"] = open_.round(listing.digits), close.round(listing.digits)
+        rates["high"] = (np.maximum(open_, close) + wick).round(listing.digits)
+        rates["low"] = (np.minimum(open_, close) - wick).round(listing.digits)
+        rates["tick_volume"] = 120 + 60 * _noise(listing.seed + 101, minutes)
+        rates["spread"] = np.where((in_day + 5 * MINUTE) % DAY < 10 * MINUTE, 8 * listing.spread, listing.spread)
     return utc, rates
 
 
@@ -106,14 +99,14 @@ def pushed_bars(opens, rates, digits, pushes):
     return pushed
 
 
-def _prices(spec, minutes):
+def _prices(listing, minutes):
     """Layers of noise, each four times as slow and twice as large as the last, wander much as a random walk does."""
     log_price = np.zeros(len(minutes))
     for layer in range(9):
         period = 4**layer
         knots = np.arange(minutes[0] // period, minutes[-1] // period + 2)
-        log_price += np.interp(minutes, knots * period, _noise(spec.seed + layer, knots)) * math.sqrt(period)
-    return spec.price * np.exp(_MINUTE_DEVIATION * log_price)
+        log_price += np.interp(minutes, knots * period, _noise(listing.seed + layer, knots)) * math.sqrt(period)
+    return listing.price * np.exp(_MINUTE_DEVIATION * log_price)
 
 
 def _noise(seed, numbers):

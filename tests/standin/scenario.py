@@ -22,6 +22,7 @@ class Scenario:
     clock: str = "new-york+7"
     offset_seconds: float = 0.0  # added to the PC's clock, in a child process
     symbols: list = field(default_factory=lambda: [*FX_PAIRS, "XAUUSD", "BTCUSD"])
+    listings: dict = field(default_factory=dict)  # by symbol, the fields of its `Listing` to replace
     symbol_fields: dict = field(default_factory=dict)  # by symbol, the fields of `symbol_info` to replace
     market_watch: dict = field(default_factory=dict)  # by symbol, when it was selected
 

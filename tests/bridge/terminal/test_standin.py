@@ -84,3 +84,23 @@ def test_the_account_is_the_simulated_brokers():
     assert package.account_info().equity == pytest.approx(10_000 + profit)
     assert [(held.ticket, held.volume) for held in package.positions_get(magic=7)] == [(ticket, 0.1)]
     assert [deal.entry for deal in package.history_deals_get(position=ticket)] == [0]
+
+
+@pytest.mark.parametrize(
+    ("symbol", "listing", "described", "trades_on_saturday"),
+    [
+        ("EURUSD.pro", {}, ("EUR", "USD", 0, "Forex\\EURUSD.pro"), False),
+        ("EURUSDc", {}, ("EUR", "USD", 0, "Cent\\Forex\\EURUSDc"), False),
+        ("XAUUSDc", {}, ("XAU", "USD", 0, "Cent\\Forex\\XAUUSDc"), False),
+        ("ETHUSD", {}, ("USD", "USD", 4, "Crypto\\ETHUSD"), True),
+        ("KAS", {}, ("USD", "USD", 2, "Stocks\\US\\KAS"), False),
+        ("KAS", {"weekends": True, "folder": "Other"}, ("USD", "USD", 2, "Other\\KAS"), True),
+        ("BTCUSD", {"weekends": False}, ("BTC", "USD", 4, "Crypto\\BTCUSD"), False),
+    ],
+)
+def test_a_symbol_is_what_its_listing_says(symbol, listing, described, trades_on_saturday):
+    package, _ = attached("2024-03-09 12:00:00", symbols=[symbol], listings={symbol: listing})
+    info = package.symbol_info(symbol)
+    assert (info.currency_base, info.currency_profit, info.trade_calc_mode, info.path) == described
+    newest = package.copy_rates_from_pos(symbol, 1, 0, 1)["time"][0]
+    assert newest == utc("2024-03-09 14:00" if trades_on_saturday else "2024-03-08 23:59")
