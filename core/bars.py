@@ -21,6 +21,8 @@ PRICES = ("open", "high", "low", "close")
 NUMBERS = (*PRICES, "volume", "amount", "spread")
 _COLUMNS = ("time", *NUMBERS)
 _SECONDS = np.dtype(np.int64)
+# Flash crashes of coins have reached a factor of 3 within a bar, and a slipped decimal point is a factor of 10.
+_FAR_OFF = 5
 
 
 class BadBarError(BarcastError):
@@ -49,6 +51,7 @@ class Bars:
     spread: Floats | None = None
     symbol: str = ""
     zone: tzinfo | None = None  # whose wall clock `time` is, where a DataFrame said so. Only DataFrames get it back.
+    digits: int | None = None  # the decimals of the prices as a text file wrote them, trailing zeros included
 
     def __post_init__(self) -> None:
         self._own("time", self.time, "datetime64[s]")
@@ -91,7 +94,7 @@ class Bars:
     @property
     def digest(self) -> str:
         """Text that differs whenever anything about the bars does."""
-        digest = hashlib.sha256(f"{self.symbol} {self.timeframe}".encode())
+        digest = hashlib.sha256(f"{self.symbol} {self.timeframe} {self.digits}".encode())
         for name in _COLUMNS:
             digest.update(b"" if (column := getattr(self, name)) is None else column.tobytes())
         return digest.hexdigest()
@@ -160,3 +163,49 @@ class Bars:
         if bad.any():
             index = int(bad.argmax())
             raise BadBarError(index, int(self.seconds[index]), cause)
+
+
+@dataclass(frozen=True)
+class SuspectBar:
+    """A bar that is valid, but whose prices are no basis for a return. `str` gives a sentence that names it."""
+
+    index: int
+    time: ServerTime
+    cause: str
+
+    def __str__(self) -> str:
+        return f"The bar of {format_time(self.time)} {self.cause}."
+
+
+def suspect_bars(bars: Bars) -> list[SuspectBar]:
+    """Find prices at or below zero, prices that are many times off, and unadjusted splits, oldest first.
+
+    A split is named at the first bar after it. Each bar is judged beside its neighbours, the next one included.
+    """
+    prices = np.array([getattr(bars, name) for name in PRICES])
+    is_positive = prices.min(axis=0) > 0
+    causes = {at: f"has a price of {prices[:, at].min():.8g}, at or below zero" for at in np.flatnonzero(~is_positive)}
+    rows, prices = np.flatnonzero(is_positive), prices[:, is_positive]
+    logs = open_, _, _, close = np.log(prices)
+    if len(rows) > 1:  # at either end, the one neighbour stands for both
+        before, after = np.append(open_[1], close[:-1]), np.append(open_[1:], close[-2])
+    else:
+        before = after = close
+    # A true move stays, so the open agrees with the close before it and the close with the open after it.
+    start, end = np.median([before, open_, close], axis=0), np.median([open_, close, after], axis=0)
+    is_lone = np.abs(before - after) < np.abs(before - open_) / 2
+    start, end = np.where(is_lone, before, start), np.where(is_lone, after, end)
+    off = np.maximum(logs - np.maximum(start, end), np.minimum(start, end) - logs) >= np.log(_FAR_OFF)
+    for at in np.flatnonzero(off.any(axis=0)):
+        price, usual = off[:, at].argmax(), np.exp(start[at])
+        causes[rows[at]] = f"has its {PRICES[price]} at {prices[price, at]:.8g}, where prices are near {usual:.6g}"
+
+    gap = open_ - before
+    ratio = np.exp(np.minimum(np.abs(gap), np.log(_FAR_OFF) + 1))
+    is_round = (ratio > 1.8) & (np.abs(ratio / ratio.round() - 1) < 0.07) | (gap < 0) & (np.abs(ratio - 1.5) < 0.03)
+    stays = np.abs(close - before) > np.abs(close - open_)
+    for at in np.flatnonzero((is_round | (ratio >= _FAR_OFF)) & stays):
+        if at and rows[at - 1] not in causes:
+            jump = f"opens at {prices[0, at]:.8g} after a close of {prices[3, at - 1]:.8g}"
+            causes.setdefault(rows[at], f"{jump}, like a split that the earlier prices were not adjusted for")
+    return [SuspectBar(int(at), int(bars.seconds[at]), causes[at]) for at in sorted(causes)]

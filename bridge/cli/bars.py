@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from core.bars import Bars
 
 _NUMBERS = ("open", "high", "low", "close", "volume", "amount", "spread")
+_MOST_NAMED = 10
 
 
 def bars(
@@ -24,6 +25,7 @@ def bars(
 ) -> None:
     """Say how a bar file reads."""
     from core.barfile import inspect_bars
+    from core.bars import suspect_bars
 
     reading = inspect_bars(file, symbol=symbol, timeframe=timeframe, date_order=date_order, decimal=decimal)
     found = reading.bars
@@ -31,13 +33,16 @@ def bars(
         "symbol": found.symbol,
         "timeframe": str(found.timeframe),
         "count": len(found),
+        "digits": found.digits,
         "order": reading.order,
         "skipped_rows": reading.skipped_rows,
         "duplicate_rows": reading.duplicate_rows,
     }
     ends = {"first": _bar(found, 0), "last": _bar(found, -1)}
+    suspects = suspect_bars(found)
     if as_json:
-        print_json(facts | ends | {"columns": reading.columns})
+        named = [{"time": format_time(bar.time), "cause": bar.cause} for bar in suspects]
+        print_json(facts | ends | {"columns": reading.columns, "suspect_bars": named})
         return
     print_facts({label.replace("_", " ").capitalize(): _shown(value) for label, value in facts.items()})
     print()
@@ -46,6 +51,11 @@ def bars(
         sources.setdefault("amount", "(computed)")
     rows = [[name, sources.get(name), ends["first"][name], ends["last"][name]] for name in ("time", *_NUMBERS)]
     print_table(["", "Column", "First", "Last"], [list(map(_shown, row)) for row in rows])
+    if suspects:
+        print(f"\nSuspect bars: {len(suspects):,}. Check them against another source.")
+        print(*suspects[:_MOST_NAMED], sep="\n")
+        if len(suspects) > _MOST_NAMED:
+            print("--json lists them all.")
 
 
 def _bar(found: "Bars", at: int) -> dict[str, object]:

@@ -14,9 +14,10 @@ from core.arrays import Ints
 from core.barfile.columns import Columns, Roles, find_columns
 from core.barfile.dates import is_date
 from core.barfile.faults import RowError
-from core.barfile.numbers import is_number
+from core.barfile.numbers import is_number, written_digits
 from core.barfile.table import RAGGED, SAMPLE_ROWS, Table
 from core.barfile.vocabulary import familiarity, is_numbering, look_up, named
+from core.bars import PRICES
 from core.errors import BarcastError
 
 MAX_COLUMNS = 1000
@@ -67,7 +68,9 @@ def table_from_text(text: str, decimal: str | None) -> Table:
     if '"' in text and line_ends + (not text.endswith("\n")) > cells.index[-1]:
         cells.index += _breaks_before(cells)
     symbol = _symbol_above(above, columns.roles["close"], header)
-    return Table(cells, columns, symbol, _ragged(text, cells, separator, width, columns.roles))
+    prices = [columns.roles[price] for price in PRICES]
+    digits = written_digits((cell for at in prices for cell in sample[at]), columns.decimals[prices[0]])
+    return Table(cells, columns, symbol, _ragged(text, cells, separator, width, columns.roles), digits)
 
 
 def _later_lines(text: str, start: int) -> list[str]:

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -47,6 +47,12 @@ def to_numbers(cells: pd.Series, decimal: str) -> Floats:
     codes, distinct = pd.factorize(cells)
     numbers: Floats = np.array([*(to_number(cell, decimal) for cell in distinct.tolist()), np.nan])[codes]
     return numbers
+
+
+def written_digits(cells: Iterable[str], decimal: str) -> int | None:
+    """Return the most decimals that any cell shows, trailing zeros included."""
+    matches = filter(None, (_SPELLINGS[decimal].fullmatch(_DECORATION.sub("", cell)) for cell in cells))
+    return max((len(match[3] or "") for match in matches if not (match[4] or match[5])), default=None)
 
 
 def is_number(cell: str) -> bool:

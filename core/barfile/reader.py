@@ -93,7 +93,8 @@ def _open(source: Source, decimal: str | None, symbol: str | None) -> tuple[Tabl
         path = Path(source).expanduser()
         return table_from_text(read_text(path), decimal), *read_name(path)
     if isinstance(source, Bars):
-        return table_from_frame(source.to_frame(), decimal, symbol), source.symbol, source.timeframe
+        table = table_from_frame(source.to_frame(), decimal, symbol)
+        return replace(table, digits=source.digits), source.symbol, source.timeframe
     if isinstance(source, pd.DataFrame):
         return table_from_frame(source, decimal, symbol), str(source.attrs.get("symbol", "")), None
     if isinstance(source, np.ndarray) and source.dtype.names:
@@ -119,6 +120,7 @@ def _read(
     if not priced.any():
         raise BarcastError("there are no bars: no row has prices. Export the bars again.")
     keep, found = _one_symbol(cells, priced, symbol)
+    digits = table.digits if (keep == priced).all() else None  # the sample may be another symbol's
     if not keep.all():
         cells, numbers = cells[keep], {role: column[keep] for role, column in numbers.items()}
     if len(ragged := cells.index.intersection(pd.Index(table.ragged))):
@@ -139,12 +141,19 @@ def _read(
             timeframe=find_timeframe(times, rows, timeframe, hinted),
             symbol=symbol or found or table.symbol or named,
             zone=zone,
+            digits=_digits(digits, numbers),
             **{role: column[kept] for role, column in numbers.items()},
         )
     except BadBarError as error:
         raise RowError(f"t{str(error)[1:]} Correct the row or delete it.", rows[error.index]) from None
     columns = {role: table.columns.names[at] for role, at in roles.items() if role in numbers or role not in numeric}
     return Reading(bars, columns, order, skipped, len(cells) - len(bars))
+
+
+def _digits(sampled: int | None, numbers: dict[str, Floats]) -> int | None:
+    """Raise the sample's count of decimals until it holds every price. More than 10 are a float's noise."""
+    counts = range(0) if sampled is None else range(sampled, 11)
+    return next((n for n in counts if all((numbers[price].round(n) == numbers[price]).all() for price in PRICES)), None)
 
 
 def _priced(cells: pd.DataFrame, numbers: dict[str, Floats]) -> Flags:

@@ -24,6 +24,7 @@ class Table:
     columns: Columns
     symbol: str = ""  # where the header has one
     ragged: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # rows whose cells may be in the wrong columns
+    digits: int | None = None  # the most decimals of the prices in a sample of the text
 
 
 def table_from_frame(frame: pd.DataFrame, decimal: str | None, wanted: str | None) -> Table:

@@ -55,7 +55,7 @@ def _blocks(bars: Bars) -> Iterator[bytes]:
 
 def _columns(bars: Bars) -> dict[str, tuple[Floats, str]]:
     """Return each column with its format. One that the bars lack is left out, because zeros would read as values."""
-    quote = _spelling(np.concatenate([getattr(bars, name) for name in PRICES]))
+    quote = _spelling(np.concatenate([getattr(bars, name) for name in PRICES]), bars.digits or 0)
     others = {"TICKVOL": bars.volume, "VOL": None if bars.volume is None else bars.volume * 0, "SPREAD": bars.spread}
     if bars.amount is not None and np.any(bars.amount != replace(bars, amount=None).amount):
         others["AMOUNT"] = bars.amount
@@ -63,7 +63,7 @@ def _columns(bars: Bars) -> dict[str, tuple[Floats, str]]:
     return prices | {name: (numbers, _spelling(numbers)) for name, numbers in others.items() if numbers is not None}
 
 
-def _spelling(numbers: Floats) -> str:
+def _spelling(numbers: Floats, least: int = 0) -> str:
     """Return the format with the fewest decimals that loses nothing."""
-    exact = (digits for digits in range(9) if np.abs(numbers).max() < 1e15 and (numbers.round(digits) == numbers).all())
+    exact = (n for n in range(least, 11) if np.abs(numbers).max() < 1e15 and (numbers.round(n) == numbers).all())
     return next((f"{{:.{digits}f}}" for digits in exact), "{!r}")

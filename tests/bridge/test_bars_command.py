@@ -18,6 +18,8 @@ def test_json_says_how_the_file_reads(barcast, path):
         "symbol": "IBM",
         "timeframe": "D1",
         "count": 3,
+        "digits": 1,
+        "suspect_bars": [],
         "order": "newest first",
         "skipped_rows": 1,
         "duplicate_rows": 0,
@@ -37,3 +39,11 @@ def test_a_refusal_names_the_line_and_an_option_settles_it(barcast, path):
     path.write_text(f"{HEADER}01/02/2024,2,4,1,3\n01/03/2024,2,4,1,3\n")
     assert 'IBM.csv, line 2: the date "01/02/2024" is ambiguous' in barcast.error("bars", path)
     assert barcast.json("bars", path, "--date-order", "mdy")["first"]["time"] == "2024-01-02 00:00:00"
+
+
+def test_a_price_ten_times_off_is_named(barcast, path):
+    path.write_text(f"{HEADER}2024-01-15,20,21,19,20\n2024-01-16,200,200,19,21\n2024-01-17,21,22,20,21\n")
+    assert (
+        "The bar of 2024-01-16 00:00:00 has its open at 200, where prices are near 20." in barcast("bars", path).stdout
+    )
+    assert [bar["time"] for bar in barcast.json("bars", path)["suspect_bars"]] == ["2024-01-16 00:00:00"]

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from core import BarcastError, Bars, Timeframe
+from core.bars import PRICES, suspect_bars
 from core.symbols import classify
 from tests.synthetic import RATES_DTYPE, random_bars
 
@@ -64,3 +65,52 @@ def test_a_bad_bar_is_refused_by_its_time(column, value, cause):
 def test_names_are_recognised_through_broker_decorations(name, expected):
     found = classify(name)
     assert (found.asset_class, found.base, found.quote) == expected
+
+
+def scaled(columns, rows, factor):
+    bars = random_bars(50)
+    prices = {name: getattr(bars, name).copy() for name in PRICES}
+    for name in columns:
+        prices[name][rows] *= factor
+    extremes = {"high": np.max([*prices.values()], axis=0), "low": np.min([*prices.values()], axis=0)}
+    return replace(bars, **prices | extremes)
+
+
+@pytest.mark.parametrize("at", [0, 20, 49])
+@pytest.mark.parametrize(
+    ("column", "factor", "cause"),
+    [
+        ("open", 10, "its open at"),
+        ("open", 0.1, "its open at"),
+        ("high", 10, "its high at"),
+        ("low", 0.1, "its low at"),
+        ("close", 10, "where prices are near"),
+        ("low", 0, "at or below zero"),
+        ("close", -1, "at or below zero"),
+    ],
+)
+def test_a_false_price_is_named_and_its_neighbours_are_not(column, factor, cause, at):
+    bars = scaled([column], at, factor)
+    (suspect,) = suspect_bars(bars)
+    assert suspect.index == at
+    assert str(bars.time[at]).replace("T", " ") in str(suspect)
+    assert cause in str(suspect)
+
+
+def test_a_whole_bar_that_is_ten_times_off_is_no_split():
+    (suspect,) = suspect_bars(scaled(PRICES, 20, 10))
+    assert (suspect.index, "split" in suspect.cause) == (20, False)
+
+
+@pytest.mark.parametrize("factor", [2 / 3, 1 / 2, 1 / 3.1, 1 / 7, 1 / 20, 10])
+def test_an_unadjusted_split_is_named_at_the_first_bar_after_it(factor):
+    (suspect,) = suspect_bars(scaled(PRICES, slice(20, None), factor))
+    assert (suspect.index, "split" in suspect.cause) == (20, True)
+
+
+@pytest.mark.parametrize(
+    ("columns", "rows", "factor"),
+    [(PRICES, slice(20, None), 0.72), (PRICES, slice(20, None), 1.5), (["open"], 20, 0.5), (["high"], 20, 3)],
+)
+def test_gaps_and_flash_crashes_of_sizes_that_markets_have_seen_are_not_suspect(columns, rows, factor):
+    assert suspect_bars(scaled(columns, rows, factor)) == []

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from core.barfile import inspect_bars, read_bars
+from core.barfile import inspect_bars, read_bars, write_bars
 from core.errors import BarcastError
 from core.timeframes import Timeframe
 from tests.synthetic import random_bars
@@ -232,3 +232,20 @@ def test_mt5s_array_gives_tick_volume_and_spread():
     assert_same(reading.bars, HOURLY)
     np.testing.assert_array_equal(reading.bars.spread, HOURLY.spread)
     assert (reading.bars.symbol, reading.columns["volume"]) == ("XAUUSD", "tick_volume")
+
+
+@pytest.mark.parametrize(
+    ("prices", "digits"),
+    [
+        ("5012.500;5013.000;5011.500;5012.000", 3),
+        ("5.012,50;5.013,00;5.011,50;5.012,00", 2),
+        ("1.1;1.10025;1.09;1.1", 5),
+        ("5012;5015;5010;5011", 0),
+        ("1.100000023841858;1.2;1.0;1.1", None),
+    ],
+)
+def test_digits_are_those_written_and_outlast_slicing_and_saving(read, tmp_path, prices, digits):
+    bars = read("time;open;high;low;close\n" + "".join(f"2024-01-0{day};{prices}\n" for day in range(1, 6)))
+    write_bars(bars[1:], tmp_path / "saved.csv")
+    assert [one.digits for one in (bars, bars[1:], read_bars(tmp_path / "saved.csv"))] == [digits] * 3
+    assert read_bars(bars.to_frame()).digits is None

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from core.barfile import inspect_bars, read_bars
+from core.bars import suspect_bars
 from core.errors import BarcastError
 
 REFUSED = {5: "line 7: mixed timeframes", 20: "line 1: these are ticks"}
@@ -35,6 +36,7 @@ def test_market_files_have_the_symbol_timeframe_and_length_on_record(shared):
     for file, rows in zip(sources["file"], sources["rows"], strict=True):
         bars = read_bars(shared / "market" / file)
         assert (f"{bars.symbol}_{bars.timeframe}", len(bars)) == (Path(file).name.split(".")[0], rows)
+        assert suspect_bars(bars) == []  # the franc in 2015, oil in 2020 and coins' flash crashes are all real
 
 
 @pytest.mark.parametrize(("folder", "timeframe"), [("tiny", "H1"), ("published", "M5")])

@@ -37,7 +37,9 @@ def test_bars_come_back_exactly(tmp_path, timeframe, count, quote, absent, suffi
     step = "MS" if timeframe is Timeframe.MN1 else f"{timeframe.seconds}s"
     times = pd.date_range("2020-01-01", periods=count, freq=step)
     bars = random_bars(timeframe=timeframe, times=times, price=quote[0], digits=quote[1])
-    bars = replace(bars, **{"amount": bars.volume / 3} | dict.fromkeys(absent))
+    bars = replace(
+        bars, **{"amount": bars.volume / 3, "digits": quote[1] if quote[1] < 30 else None} | dict.fromkeys(absent)
+    )
     path = tmp_path / f"EURUSD_{timeframe}{suffix}"
     write_bars(bars, path)
     np.testing.assert_equal(vars(read_bars(path)), vars(bars))
@@ -57,6 +59,6 @@ def test_a_failed_write_leaves_the_old_file_and_no_draft(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", ["EURUSD.csv", "EURUSD.csv.gz"])
 def test_a_long_history_comes_back_whole(tmp_path, name):
-    bars = random_bars(120_000, Timeframe.M1)
+    bars = replace(random_bars(120_000, Timeframe.M1), digits=5)
     write_bars(bars, tmp_path / name)
     np.testing.assert_equal(vars(read_bars(tmp_path / name)), vars(bars))
