@@ -187,10 +187,9 @@ def suspect_bars(bars: Bars) -> list[SuspectBar]:
     causes = {at: f"has a price of {prices[:, at].min():.8g}, at or below zero" for at in np.flatnonzero(~is_positive)}
     rows, prices = np.flatnonzero(is_positive), prices[:, is_positive]
     logs = open_, _, _, close = np.log(prices)
-    if len(rows) > 1:  # at either end, the one neighbour stands for both
-        before, after = np.append(open_[1], close[:-1]), np.append(open_[1:], close[-2])
-    else:
-        before = after = close
+    path = np.column_stack([open_, close]).ravel()
+    # Beyond either end stands the middle one of the three nearest prices.
+    before, after = np.append(np.sort(path[:3])[1:2], close[:-1]), np.append(open_[1:], np.sort(path[-3:])[1:2])
     # A true move stays, so the open agrees with the close before it and the close with the open after it.
     start, end = np.median([before, open_, close], axis=0), np.median([open_, close, after], axis=0)
     is_lone = np.abs(before - after) < np.abs(before - open_) / 2
