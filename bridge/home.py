@@ -1,11 +1,13 @@
 """The folder that holds one instance's journal, logs and health report."""
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from bridge.live.health import Health
 from core.errors import BarcastError
 
 _TURN_SECONDS = 5
@@ -58,8 +60,11 @@ class Home:
         A look at a lock takes it for a moment, and a viewer that was paused in that moment would keep the loop from
         starting. So viewers look at a second lock, which the loop never waits for.
         """
-        with self.locked(), _held_once_free(self._presence):
-            yield
+        with self.locked():
+            # First, or the report of a process that died would pass for this one's.
+            (Health.read(self.health) or Health()).at_start(time.time()).write(self.health)
+            with _held_once_free(self._presence):
+                yield
 
     def is_running(self) -> bool:
         if not self._presence.exists():

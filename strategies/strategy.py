@@ -33,6 +33,14 @@ class Strategy(Parameters):
     name: str = Field(description="follow, edge, trend, or your own as FILE.py:Class.")
     stop_deviations: float = Field(1.5, gt=0, le=100, description="Stop distance, in deviations of the forecast.")
     reward_to_risk: float | None = Field(None, gt=0, le=100, description="Take-profit, in stop distances.")
+    trailing_stop: bool | None = Field(None, description="Move the stop-loss after the price at each signal.")
+
+    @property
+    def trails(self) -> bool:
+        """Unless the settings say, only a built-in strategy trails, and only without a take-profit."""
+        if self.trailing_stop is not None:
+            return self.trailing_stop
+        return self.reward_to_risk is None and type(self).__module__.startswith("strategies.")
 
     @property
     def bars_needed(self) -> int:

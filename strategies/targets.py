@@ -27,7 +27,7 @@ def choose_target(strategy: Strategy, view: View | None, now: Situation, room: C
     if view.direction == 0:
         return Target(view.reason)
     if view.direction == now.held_direction:
-        return keep(now.held, view.reason, stop_price(view, now))
+        return keep(now.held, view.reason, stop_price(view, now) if strategy.trails else 0.0)
     return enter(view, strategy.reward_to_risk, now, room())
 
 

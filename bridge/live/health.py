@@ -1,7 +1,7 @@
 """What a running Barcast says about itself. It lies beside the journal, so that it can tell of a broken one."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
@@ -11,6 +11,7 @@ from core.servertime import ServerTime
 from strategies.account import Account
 
 STUCK_SECONDS = 180  # without a report. It is longer than a slow terminal start.
+STARTING = "it is starting"
 
 
 @dataclass
@@ -30,7 +31,12 @@ class Health:
     clock: str = ""
     currency: str = ""
     server_time: ServerTime | None = None  # of the last look at the account
+    looked_utc: float = 0.0  # the same moment by the PC's clock. Every figure here is that old.
     account: Account | None = None
+
+    def at_start(self, utc_now: float) -> "Health":
+        """Return what a new process may say before its first look: the last figures, and nothing about now."""
+        return replace(self, written_utc=utc_now, problem=STARTING, is_waiting=True, troubles={}, warming_up={})
 
     def write(self, path: Path) -> None:
         # On a full disk the report just grows old, and `status` says so.

@@ -108,6 +108,7 @@ class Runner:
             self._troubles.clear(terminal.now(), "the terminal")
             account, guard = self._engine.step(), self._engine.desk.guard
             health.account, health.server_time, health.problem = account, terminal.now(), ""
+            health.looked_utc = self._stopwatch.utc()
             health.latch, health.resumes = guard.latch, guard.resumes
             health.floors = {floor.name: round(floor.equity, 2) for floor in guard.floors}
             self._report_warm_up()

@@ -21,7 +21,7 @@ def test_an_entry_carries_its_stop_and_take_profit_and_is_sent_once(staged):
 
 @pytest.mark.parametrize("side", [1, -1])
 def test_a_held_position_keeps_its_size_and_take_profit_and_its_stop_only_tightens(staged, side):
-    stage = staged(settings={"strategy": {"name": "follow", "reward_to_risk": 2}}).next_bar(side)
+    stage = staged(settings={"strategy": {"name": "follow", "reward_to_risk": 2, "trailing_stop": True}}).next_bar(side)
     first = stage.position
     stage.model.deviation = 0.001
     tighter = stage.next_bar().position

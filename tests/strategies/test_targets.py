@@ -126,3 +126,25 @@ def test_no_allowed_entry_breaks_a_limit(side, deviation, average_range, spread_
         assert side * (price - target.stop) - entry.max_spread >= 1.5 * average_range - 1e-9
         assert side * (price - target.stop) - entry.max_spread >= 4 * entry.max_spread - 1e-9
     assert abs(target.lots) * 1000 * entry.lowest_price <= equity / 2 + 1e-6
+
+
+class AlwaysLong(Follow):
+    """Stands for a user's strategy, even though it derives from a built-in one."""
+
+    def decide(self, outlook):
+        return 1, "long"
+
+
+@pytest.mark.parametrize(
+    ("strategy", "stop"),
+    [
+        (Follow(), 1.097),
+        (Follow(trailing_stop=False), 1.085),
+        (Follow(reward_to_risk=2), 1.085),
+        (Follow(reward_to_risk=2, trailing_stop=True), 1.097),
+        (AlwaysLong(), 1.085),
+        (AlwaysLong(trailing_stop=True), 1.097),
+    ],
+)
+def test_only_a_built_in_strategy_without_a_take_profit_trails_unasked(strategy, stop):
+    assert target_for(1.0, held=[LONG], strategy=strategy).stop == stop
