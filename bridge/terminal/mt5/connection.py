@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from bridge.terminal.clock import Stopwatch
 from bridge.terminal.errors import SymbolError, TerminalLostError
 from bridge.terminal.mt5 import child
-from bridge.terminal.mt5.errors import Code, NotSentError, OutcomeUnknownError
+from bridge.terminal.mt5.errors import Code, LoginRefusedError, NotSentError, OutcomeUnknownError
 from bridge.terminal.mt5.link import Link, OpenLink, Reply, Request
 from bridge.terminal.mt5.login import attach, is_account
 from bridge.terminal.mt5.records import Facts, Record, read_facts
@@ -49,7 +49,7 @@ class Connection:
 
     def check(self, *, back_off: bool) -> None:
         """Open the link if it is closed, and see that the terminal is online and on the right account."""
-        if self._mistake:  # trying a wrong password again can lock the account
+        if self._mistake:
             raise self._mistake.with_traceback(None)
         if self._link is None and back_off and self._stopwatch.elapsed() < self._retry_at:
             raise TerminalLostError(self._trouble)
@@ -61,9 +61,13 @@ class Connection:
             self._trouble = str(error)
             raise
         except BarcastError as error:
-            self._mistake = error
             self.close()
-            raise
+            if self._facts is None or isinstance(error, LoginRefusedError):
+                self._mistake = error
+                raise
+            # These settings have worked, so the terminal or the package is more likely being updated than gone.
+            self._trouble = str(error)
+            raise TerminalLostError(self._trouble) from None
         if self._trouble:
             self._trouble = ""
             self.recoveries += 1

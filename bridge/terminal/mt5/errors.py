@@ -33,6 +33,10 @@ class OutcomeUnknownError(TerminalLostError):
     """The call may or may not have taken effect. An order must be reconciled, never just sent again."""
 
 
+class LoginRefusedError(BarcastError):
+    """The broker refused credentials that Barcast sent. Sending them again could lock the account."""
+
+
 class UnknownSymbolError(BarcastError):
     def __init__(self, symbol: str, near_names: list[str]) -> None:
         names = " and ".join(filter(None, [", ".join(near_names[:-1]), *near_names[-1:]]))

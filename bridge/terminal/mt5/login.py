@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from bridge.terminal.errors import TerminalLostError
-from bridge.terminal.mt5.errors import Code
+from bridge.terminal.mt5.errors import Code, LoginRefusedError
 from bridge.terminal.mt5.link import Link, Reply
 from bridge.terminal.mt5.records import Record
 from bridge.terminal.mt5.wine import Wine
@@ -27,17 +27,18 @@ def attach(link: Link, settings: TerminalSettings, may_switch_account: bool) -> 
         keywords["timeout"] = round(_LOGIN_WAIT * settings.timeout_seconds * 1000)
         return link.call(name, [argument] if argument else [], keywords, _LAUNCH_WAIT * settings.timeout_seconds)
 
-    reply = call("initialize", path, portable=settings.portable)
+    reply, has_sent_login = call("initialize", path, portable=settings.portable), False
     if settings.login and reply.value:
         account = link.call("account_info", [], {}, settings.timeout_seconds)
         if account.value is None and account.code <= Code.IPC_FAILED:
             reply = account
         elif account.value is None or (may_switch_account and not is_account(account.value, settings)):
-            reply = call("login", settings.login, **credentials)
+            reply, has_sent_login = call("login", settings.login, **credentials), True
     elif settings.login and reply.code in (Code.NOT_AUTHORISED, Code.IPC_TIMEOUT):
         reply = call("initialize", path, portable=settings.portable, login=settings.login, **credentials)
+        has_sent_login = True
     if not reply.value:
-        raise _explain(reply, settings, is_first_time=may_switch_account)
+        raise _explain(reply, settings, has_sent_login)
 
 
 def is_account(account: Record, settings: TerminalSettings) -> bool:
@@ -46,15 +47,20 @@ def is_account(account: Record, settings: TerminalSettings) -> bool:
     return same_server and settings.login in (None, account["login"])
 
 
-def _explain(reply: Reply, settings: TerminalSettings, is_first_time: bool) -> BarcastError:
-    if reply.code == Code.NOT_AUTHORISED:
-        account = f"account {settings.login}" if settings.login else "the terminal's last account"
-        return BarcastError(
-            f"The broker refused the login to {account} ({reply.error}). Check terminal.login and terminal.server. "
-            f"Put the password in {PASSWORD_VARIABLE}, or log in once by hand and let the terminal save it."
+def _explain(reply: Reply, settings: TerminalSettings, has_sent_login: bool) -> BarcastError:
+    if reply.code == Code.NOT_AUTHORISED and has_sent_login:
+        return LoginRefusedError(
+            f"The broker refused the login to account {settings.login} ({reply.error}). Check terminal.login and "
+            f"terminal.server. Put the password in {PASSWORD_VARIABLE}, or log in once by hand and let the terminal "
+            "save it. Then start Barcast again."
         )
-    if reply.code == Code.INVALID_VERSION:
-        return BarcastError(
+    if reply.code == Code.NOT_AUTHORISED:
+        return TerminalLostError(
+            f"The terminal is not logged in ({reply.error}). Unless the broker is down for maintenance, log in by hand "
+            "and let the terminal save the password."
+        )
+    if reply.code == Code.INVALID_VERSION:  # which passes if the terminal is updating itself
+        return TerminalLostError(
             f"The terminal and the MetaTrader5 package do not match ({reply.error}). Update the terminal, and run "
             "`pip install --upgrade MetaTrader5`."
         )
@@ -63,8 +69,7 @@ def _explain(reply: Reply, settings: TerminalSettings, is_first_time: bool) -> B
     if reply.code == Code.IPC_NOT_STARTED and ("not found" in reply.text or "create failed" in reply.text):
         where = f" in the Wine prefix {Wine(settings.wine).prefix}" if settings.wine else ""
         what = f"could not be started from {settings.path}" if settings.path else "was not found"
-        # A terminal that has been reached before is more likely to be updating itself than to be gone.
-        return (BarcastError if is_first_time else TerminalLostError)(
+        return BarcastError(
             f"MetaTrader 5 {what}{where} ({reply.error}). Install it, and set terminal.path to the full path of its "
             "terminal64.exe."
         )

@@ -70,6 +70,36 @@ def test_a_refused_login_is_never_tried_again(monkeypatch, last_login, password,
     assert desk.standin.count("login") == 1
 
 
+@pytest.mark.parametrize("has_worked", [False, True])
+@pytest.mark.parametrize(("login", "code"), [(None, -6), (None, -5), (1001, -5)])
+def test_a_failure_without_credentials_is_tried_again(has_worked, login, code):
+    desk = Desk(settings=settings_with(login=login))
+    if has_worked:
+        desk.ready().standin.fail("terminal_info", "crash")
+    desk.standin.fail("initialize", code=code, times=3)
+    with pytest.raises(TerminalLostError, match=f"code {code}"):
+        desk.patiently(lambda: None, seconds=2)
+    assert desk.ready().terminal.quote("EURUSD").time == desk.standin.server_time
+    assert desk.standin.count("login") == 0
+
+
+def test_settings_that_have_worked_are_tried_again_after_any_other_failure():
+    desk = Desk().ready()
+    desk.standin.fail("terminal_info", "crash")
+    desk.standin.fail("initialize", code=-2)
+    assert desk.ready().terminal.quote("EURUSD").time == desk.standin.server_time
+
+
+def test_a_password_that_stops_working_is_sent_only_once(monkeypatch):
+    monkeypatch.setenv(PASSWORD_VARIABLE, "hunter2")
+    desk = Desk(settings=settings_with(login=1001)).ready()
+    desk.standin.change(login=None)
+    desk.standin.fail("terminal_info", "crash")
+    for _ in range(3):
+        assert "refused the login" in mistake(desk.ready)
+    assert desk.standin.count("login") == 1
+
+
 @pytest.mark.parametrize("last_login", [None, 1001])
 def test_it_logs_in_to_the_account_in_the_settings(monkeypatch, last_login):
     monkeypatch.setenv(PASSWORD_VARIABLE, "correct horse")
