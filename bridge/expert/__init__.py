@@ -1,3 +1,3 @@
 """The expert advisor's MQL5 source, and its installer."""
 
-EXPERT_VERSION: str = "1.00"  # what the EA writes as `version` in its heartbeat
+EXPERT_VERSION: str = "1.01"  # what the EA writes as `version` in its heartbeat

@@ -17,7 +17,8 @@ _OPENING_ENTRIES = (0, 2)  # in, and reversing
 _CREDIT = 3  # changes equity and not the balance, so it is taken off the equity instead
 _TRANSFERS = (2, 6)  # balance, bonus
 _EXPERT = 3
-_CAUSES = {4: Cause.STOP, 5: Cause.TAKE_PROFIT, 6: Cause.STOP_OUT} | dict.fromkeys((7, 8, 9), Cause.ROLLOVER)
+_REOPENINGS = (7, 8, 9, 10)  # rollover, variation margin, split, corporate action
+_CAUSES = {4: Cause.STOP, 5: Cause.TAKE_PROFIT, 6: Cause.STOP_OUT} | dict.fromkeys(_REOPENINGS, Cause.ROLLOVER)
 _OVERLAP = 3 * HOUR  # for late deals, and a clock that goes back
 _LOADING_SECONDS = 120
 

@@ -1,11 +1,11 @@
 // Moves Barcast's positions to the targets in its signal files. One chart serves all symbols.
 #property copyright "Barcast, MIT licence"
-#property version "1.00"
+#property version "1.01"
 #property description "Trades Barcast's signals for all symbols from one chart, and draws its forecast."
 
 #include <Barcast/Signal.mqh>
 
-#define EXPERT_VERSION "1.00"
+#define EXPERT_VERSION "1.01"
 #define TIMER_MILLISECONDS 250
 #define TESTER_TIMER_SECONDS 60
 #define MOST_ORDERS_AT_ONCE 100

@@ -51,6 +51,13 @@ int PositionSideOf(const Deal &deal)
    return deal.opens ? SideOf(deal.lots) : -SideOf(deal.lots);
 }
 
+// A broker books these by closing a position and opening it again, in its own name.
+bool IsReopening(const long reason)
+{
+   return reason == DEAL_REASON_ROLLOVER || reason == DEAL_REASON_VMARGIN || reason == DEAL_REASON_SPLIT
+          || reason == DEAL_REASON_CORPORATE_ACTION;
+}
+
 bool ReadStory(const long position, Story &story)
 {
    ZeroMemory(story);
@@ -74,8 +81,7 @@ bool ReadStory(const long position, Story &story)
          story.closed_volume += MathAbs(deal.lots);
       else if(deal.has_own_magic)
          story.has_own_entry = true;
-      // A broker that books swaps by reopening positions does so in its own name.
-      else if(reason != DEAL_REASON_ROLLOVER && reason != DEAL_REASON_VMARGIN)
+      else if(!IsReopening(reason))
          story.has_other_entry = true;
    }
    return true;
