@@ -12,8 +12,8 @@ from config.markets import MarketSettings, ModelSettings
 from core.bars import Bars
 from core.batching import forecast_markets
 from core.calibration import Calibrator, new_calibrator
-from core.calibration.calibrator import REFERENCE_BARS, Memory
-from core.calibration.warming import learn_from_history, warm_up_origins, warm_up_reach
+from core.calibration.calibrator import Memory
+from core.calibration.warming import calibrated_lookback, learn_from_history, origins_to_learn_from, warm_up_reach
 from core.forecast import Forecast
 from core.forecaster import Forecaster
 from core.hours import bars_to_learn_from
@@ -50,9 +50,11 @@ def calibration_store(
 
 def bars_read(market: MarketSettings, chosen: ModelSettings, model: Forecaster) -> int:
     """Return how far back a market's forecasts, and those of its warm-up, can reach."""
-    lookback, horizon = model.window(market.timeframe, chosen.options)
+    horizon = model.window(market.timeframe, chosen.options).horizon
     reach = warm_up_reach(horizon, chosen.warm_up_forecasts) + horizon if chosen.calibrate else 0
-    return max(lookback, bars_to_learn_from(market.timeframe), REFERENCE_BARS) + reach
+    return (
+        max(calibrated_lookback(model, market.timeframe, chosen.options), bars_to_learn_from(market.timeframe)) + reach
+    )
 
 
 class Forecasting:
@@ -86,7 +88,7 @@ class Forecasting:
         self._stored = stored = self._stored or Stored(
             new_calibrator(self.model, self._timeframe, self._options, bars.last_time).memory
         )
-        self._plan = plan = self._plan or _WarmUp(bars, self._origins_to_learn_from(bars, stored.memory))
+        self._plan = plan = self._plan or _WarmUp(bars, self._origins_left(bars, stored.memory))
         size, self._is_unsaved = self.model.batch_size, True
         while plan.origins and time.perf_counter() < until:
             batch, plan.origins = plan.origins[:size], plan.origins[size:]
@@ -129,9 +131,8 @@ class Forecasting:
             )
             self._is_unsaved = True
 
-    def _origins_to_learn_from(self, bars: Bars, memory: Memory) -> list[int]:
-        warm_up, horizon = self.model.warm_up(self._timeframe, self._options), len(memory.log_levels)
-        origins = warm_up_origins(len(bars), warm_up, horizon, self.chosen.warm_up_forecasts)
+    def _origins_left(self, bars: Bars, memory: Memory) -> list[int]:
+        origins = origins_to_learn_from(self.model, bars, self._options, self.chosen.warm_up_forecasts)
         return [origin for origin in origins if not memory.forecasts or bars.seconds[origin - 1] > memory.last_origin]
 
     def _calibrated(self, bars: Bars, own: Forecast | Exception) -> Forecast | Exception:

@@ -60,4 +60,7 @@ def blended(name: str, lookback: int, parts: Sequence[Forecast]) -> Forecast:
     first = parts[0]
     mean = reduce(add, (part.mean[:, part.columns.index("close"), None] for part in parts)) / len(parts)
     quantiles = reduce(add, (part.quantiles for part in parts)) / len(parts)
-    return Forecast(name, lookback, first.last_close, first.times, ("close",), mean, quantiles, members=tuple(parts))
+    # Members draw from one seed, so their errors may well coincide.
+    noise = sum(part.move_noise for part in parts) / len(parts)
+    close, members = first.last_close, tuple(parts)
+    return Forecast(name, lookback, close, first.times, ("close",), mean, quantiles, members=members, move_noise=noise)

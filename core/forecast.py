@@ -1,5 +1,6 @@
 """What a model expects of the next bars. H: horizon, C: columns, Q: levels, P: paths."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
 LEVELS = tuple(step / 20 for step in range(1, 20))  # 0.05, 0.10, ..., 0.95
 
 DEVIATIONS_IN_80_BAND = 2.5631031310892
+
+# In standard errors. A move is looked at every bar, and with 2 of them luck passes about once a day on hourly bars.
+_CLEAR_OF_NOISE = 2.5
 
 
 def level_name(level: float) -> str:
@@ -48,6 +52,7 @@ class Forecast:
     members: tuple["Forecast", ...] = ()  # of a blend
     own: "Forecast | None" = None  # of a calibrated forecast: the model's own view
     evidence: Evidence | None = None
+    move_noise: float = 0.0  # how much of `move` the draw of the paths could account for
     # Set by `after` alone, so that the forecasts of the trading loop neither set nor pickle it.
     history: Bars | None = field(default=None, init=False)
 
@@ -66,7 +71,8 @@ class Forecast:
         # The k-th of P draws has on average k / (P + 1) of the distribution below it. NumPy's default
         # method would make the 80% band of 32 paths cover 75%.
         quantiles = np.quantile(closes, LEVELS, axis=0, method="weibull").T
-        return cls(model, lookback, last_close, times, columns, paths.mean(axis=0), quantiles, paths)
+        noise = _noise_of_median(closes[:, -1])
+        return cls(model, lookback, last_close, times, columns, paths.mean(axis=0), quantiles, paths, move_noise=noise)
 
     @property
     def horizon(self) -> int:
@@ -83,8 +89,14 @@ class Forecast:
         return self.quantiles.item(-1, self.levels.index(0.5)) - self.last_close
 
     @property
+    def clear_move(self) -> float:
+        """The part of `move` that is clear of its sampling error, and so does not depend on the seed's luck."""
+        move = self.move
+        return math.copysign(clear, move) if (clear := abs(move) - self.move_noise) > 0 else 0.0
+
+    @property
     def deviation(self) -> float:
-        """The standard deviation of that change, read off its 80% band."""
+        """The standard deviation of the price at the end of the horizon, read off its 80% band."""
         at, index = self.quantiles.item, self.levels.index
         return (at(-1, index(0.9)) - at(-1, index(0.1))) / DEVIATIONS_IN_80_BAND
 
@@ -143,7 +155,17 @@ class Forecast:
         market = f" for {self.history.market}" if self.history else ""
         end = format_time(int(self.times[-1].astype("datetime64[s]").astype(np.int64)))
         low, median, high = (self.quantile(level)[-1] for level in (0.1, 0.5, 0.9))
+        band = "80% band" if self.own else "uncalibrated 10% to 90%:"
         return (
             f"<Forecast of {self.model}{market}: from {self.last_close:.6g} to {median:.6g} "
-            f"(80% band {low:.6g} to {high:.6g}) in {self.horizon} bar{'s' * (self.horizon > 1)}, at {end}>"
+            f"({band} {low:.6g} to {high:.6g}) in {self.horizon} bar{'s' * (self.horizon > 1)}, at {end}>"
         )
+
+
+def _noise_of_median(draws: Floats) -> float:
+    """Return the margin of error of the median of `draws`. One draw says nothing of its own error."""
+    if (count := len(draws)) < 2:
+        return math.inf
+    # Few draws may lie close by luck. This is near Student's t and above it, and SciPy is slow to import.
+    errors = math.sqrt((count - 1) * math.expm1(_CLEAR_OF_NOISE**2 / (count - 1.5)))
+    return errors * math.sqrt(math.pi / 2 / count) * float(draws.std(ddof=1))

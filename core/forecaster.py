@@ -76,12 +76,22 @@ class Forecaster(ABC):
         """Return how many closed bars a market needs before its forecasts are fit to trade on."""
         return self.window(timeframe, options).lookback
 
+    def flops(self, timeframe: Timeframe, options: ForecastOptions) -> float:
+        """Return the arithmetic of one forecast, or 0 if it is too little to matter."""
+        return sum(member.flops(timeframe, options) for member in self.members)
+
     def forecast(
-        self, bars: "Source", *, times: ArrayLike | None = None, **keywords: Unpack[OptionKeywords]
+        self,
+        bars: "Source",
+        *,
+        times: ArrayLike | None = None,
+        calibrate: bool = False,
+        **keywords: Unpack[OptionKeywords],
     ) -> Forecast:
         """Forecast the bars after `bars`, which may be anything that `read_bars` takes.
 
-        Their `times` follow the symbol's trading hours unless given.
+        Their `times` follow the symbol's trading hours unless given. With `calibrate` the result is that of
+        `barcast forecast`, and its `own` is the model's own view.
         """
         if not isinstance(bars, Bars):
             from core.barfile import read_bars
@@ -93,7 +103,12 @@ class Forecaster(ABC):
 
             given = wall_clock(times, bars.zone)
             keywords.setdefault("horizon", len(given))
-        return self.forecast_with(bars, ForecastOptions(**keywords), given).after(bars[-_HISTORY_KEPT:])
+        options = ForecastOptions(**keywords)
+        if calibrate:
+            from core.calibration import calibrated_forecast
+
+            return calibrated_forecast(self, bars, options, given, quick=True).after(bars[-_HISTORY_KEPT:])
+        return self.forecast_with(bars, options, given).after(bars[-_HISTORY_KEPT:])
 
     def forecast_with(self, bars: Bars, options: ForecastOptions, times: Times | None = None) -> Forecast:
         """`forecast`, for callers that hold their options as a value."""

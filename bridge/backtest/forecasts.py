@@ -11,7 +11,7 @@ from bridge.replay import Track
 from config.cron import Cron
 from core.bars import Bars
 from core.calibration import new_calibrator
-from core.calibration.warming import warm_up_origins
+from core.calibration.warming import calibrated_lookback, check_prices_read, origins_to_learn_from
 from core.errors import BarcastError
 from core.evaluation.cache import ForecastCache
 from core.evaluation.recorded import CalibratedRecord, Record
@@ -79,13 +79,13 @@ def origins(plan: Plan, track: Track) -> list[int]:
     if known > len(bars):
         return []
     modelled = chosen.model or plan.settings.model
-    read = min(known, history_depth(chosen, plan.settings, track.model)[1])
-    past = warm_up_origins(
-        read,
-        track.model.warm_up(bars.timeframe, modelled.options),
-        track.model.window(bars.timeframe, modelled.options).horizon,
-        modelled.warm_up_forecasts if modelled.calibrate else 0,
-    )
+    options, (needed, depth) = modelled.options, history_depth(chosen, plan.settings, track.model)
+    lookback = track.model.window(bars.timeframe, options).lookback
+    if modelled.calibrate:
+        lookback = calibrated_lookback(track.model, bars.timeframe, options)
+    check_prices_read(bars, known, max(lookback, needed))
+    read, count = min(known, depth), modelled.warm_up_forecasts if modelled.calibrate else 0
+    past = origins_to_learn_from(track.model, bars[known - read : known], options, count)
     due = _on_cron(chosen.cron, bars, known) if chosen.cron else range(known, len(bars) + 1, chosen.every)
     return [*(known - read + origin for origin in past), *due]
 

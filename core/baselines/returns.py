@@ -11,8 +11,11 @@ from core.servertime import format_time
 
 def log_returns(bars: Bars) -> Floats:
     if bars.close.min() <= 0:
-        when = format_time(int(bars.seconds[bars.close.argmin()]))
-        raise BarcastError(f"Returns need prices above zero, and the close of {when} is not. Use Kronos, uncalibrated.")
+        when = format_time(int(bars.seconds[bars.close <= 0][-1]))
+        raise BarcastError(
+            f"Returns need prices above zero, and the {bars.market} close of {when} is not. "
+            "Correct that bar, or use a Kronos model and do not calibrate."
+        )
     return np.log(bars.close[1:] / bars.close[:-1])
 
 

@@ -28,7 +28,9 @@ _NORMAL_SQUARED = NORMAL @ NORMAL
 
 def check_horizon(horizon: int) -> None:
     if horizon > LONGEST_HORIZON:
-        raise BarcastError(f"Forecasts are calibrated up to {LONGEST_HORIZON} bars ahead. Shorten the horizon.")
+        raise BarcastError(
+            f"Forecasts are calibrated up to {LONGEST_HORIZON} bars ahead. Shorten the horizon, or do not calibrate."
+        )
 
 
 class Pending(NamedTuple):

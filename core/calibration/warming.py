@@ -1,19 +1,25 @@
 """Teaching a new calibrator from history."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
+import numpy as np
+
+from core.arrays import Times
 from core.bars import Bars
 from core.batching import forecast_origins
-from core.calibration.calibrator import Calibrator, Memory
+from core.calibration.calibrator import REFERENCE_BARS, Calibrator, Memory
+from core.errors import BarcastError
 from core.forecast import Forecast
 from core.forecaster import Forecaster
 from core.options import ForecastOptions
-from core.servertime import ServerTime
+from core.servertime import ServerTime, format_time
 from core.timeframes import Timeframe
 
 WARM_UP_FORECASTS = 100
 
 _LONGEST_SPACING = 13
+_QUICK_FLOPS = 2.5e12  # a whole warm-up of Kronos-small on hourly bars: under ten seconds on two cores
 
 
 def new_calibrator(model: Forecaster, timeframe: Timeframe, options: ForecastOptions, start: ServerTime) -> Calibrator:
@@ -33,17 +39,68 @@ def warm_up_origins(known: int, model_warm_up: int, horizon: int, count: int) ->
     return range(known - spacing, model_warm_up - 1, -spacing)[:count][::-1]
 
 
+def origins_to_learn_from(model: Forecaster, bars: Bars, options: ForecastOptions, count: int) -> range:
+    """`warm_up_origins` for one model. None of them reads a price at or below zero."""
+    clear = clear_of_bad_prices(bars, calibrated_lookback(model, bars.timeframe, options))
+    first = max(model.warm_up(bars.timeframe, options), clear)
+    return warm_up_origins(len(bars), first, model.window(bars.timeframe, options).horizon, count)
+
+
+def calibrated_lookback(model: Forecaster, timeframe: Timeframe, options: ForecastOptions) -> int:
+    """Return how many bars' prices one calibrated forecast reads."""
+    return max(model.window(timeframe, options).lookback, REFERENCE_BARS)
+
+
+def clear_of_bad_prices(bars: Bars, lookback: int) -> int:
+    """Return the first origin from which no forecast reads a price at or below zero."""
+    bad = np.flatnonzero((bars.open <= 0) | (bars.low <= 0) | (bars.close <= 0))
+    return int(bad[-1]) + 1 + lookback if len(bad) else 0
+
+
+def check_prices_read(bars: Bars, first_origin: int, lookback: int) -> None:
+    """Name the last bar that has no log return, unless it lies before all that is read from `first_origin` on."""
+    if (clear := clear_of_bad_prices(bars, lookback)) > first_origin:
+        remedy = "end the file before it"
+        if clear < len(bars):
+            remedy += f', or give --start "{format_time(int(bars.seconds[clear]))}" or later'
+        raise BarcastError(
+            f"The {bars.market} bar of {format_time(int(bars.seconds[clear - lookback - 1]))} has a price that is not "
+            f"above zero, and the forecasts read the last {lookback:,} bars. Correct that bar, {remedy}."
+        )
+
+
 def learn_from_history(
-    calibrator: Calibrator, model: Forecaster, bars: Bars, origins: Sequence[int], options: ForecastOptions
+    calibrator: Calibrator,
+    model: Forecaster,
+    bars: Bars,
+    origins: Sequence[int],
+    options: ForecastOptions,
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> None:
-    for origin, own in zip(origins, forecast_origins(model, bars, origins, options), strict=True):
+    for done, (origin, own) in enumerate(zip(origins, forecast_origins(model, bars, origins, options), strict=True)):
         calibrator.calibrate(bars[:origin], own)
+        on_progress(done + 1, len(origins))
 
 
-def calibrated_forecast(model: Forecaster, bars: Bars, options: ForecastOptions) -> Forecast:
-    """Warm up on `bars`, and return the forecast that the engine would publish if it started after them."""
+def calibrated_forecast(
+    model: Forecaster,
+    bars: Bars,
+    options: ForecastOptions,
+    times: Times | None = None,
+    *,
+    quick: bool = False,
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Forecast:
+    """Warm up on `bars`, and return the forecast that the engine would publish if it started after them.
+
+    `quick` shortens a heavy warm-up. It counts arithmetic and not seconds, so that every machine gives one answer.
+    """
     calibrator = new_calibrator(model, bars.timeframe, options, bars.last_time)
-    horizon, warm_up = model.window(bars.timeframe, options).horizon, model.warm_up(bars.timeframe, options)
-    origins = warm_up_origins(len(bars), warm_up, horizon, WARM_UP_FORECASTS)
-    learn_from_history(calibrator, model, bars, origins, options)
-    return calibrator.calibrate(bars, model.forecast_with(bars, options.seeded_by(bars.last_time, bars.close[-1])))
+    own = model.forecast_with(bars, options.seeded_by(bars.last_time, bars.close[-1]), times)
+    count = WARM_UP_FORECASTS
+    if quick:
+        options = replace(options, paths=min(options.paths, ForecastOptions.paths))
+        count = min(count, int(_QUICK_FLOPS / max(model.flops(bars.timeframe, options), 1)))
+    origins = origins_to_learn_from(model, bars, options, count)
+    learn_from_history(calibrator, model, bars, origins, options, on_progress)
+    return calibrator.calibrate(bars, own)

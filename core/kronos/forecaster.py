@@ -1,6 +1,7 @@
 """Kronos as a `Forecaster`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -65,6 +66,11 @@ class Kronos(Forecaster):
             )
         return Window(lookback, horizon)
 
+    def flops(self, timeframe: Timeframe, options: ForecastOptions) -> float:
+        from core.speed.work import work_of  # which imports this module
+
+        return work_of(self, self.window(timeframe, options), options).flops
+
     def predict(self, bars: Bars, times: Times, options: ForecastOptions) -> Forecast:
         return self.predict_batch([bars], [times], options, Sampler(options, [options.seed]))[0]
 
@@ -87,7 +93,8 @@ class Kronos(Forecaster):
         for bars, future, normalised, output in zip(histories, times, inputs, outputs, strict=True):
             paths = normalised.restore(output) if options.raw else repair(normalised.restore(output), bars)
             columns = COLUMNS[: paths.shape[-1]]
-            forecasts.append(Forecast.from_paths(self.name, len(bars), float(bars.close[-1]), future, columns, paths))
+            forecast = Forecast.from_paths(self.name, len(bars), float(bars.close[-1]), future, columns, paths)
+            forecasts.append(replace(forecast, move_noise=0.0) if sampler.is_greedy else forecast)
         return forecasts
 
 

@@ -136,7 +136,7 @@ def test_the_loops_forecasts_carry_no_bars():
 def test_reprs_are_one_readable_line():
     forecast = Scripted(lambda bars: 0.0, deviation=0.01).forecast(replace(BARS, close=np.ones(400)))
     assert repr(forecast) == (
-        "<Forecast of scripted for EURUSD H1: from 1 to 1 (80% band 0.987184 to 1.01282) in 3 bars, "
+        "<Forecast of scripted for EURUSD H1: from 1 to 1 (uncalibrated 10% to 90%: 0.987184 to 1.01282) in 3 bars, "
         "at 2024-01-23 18:00:00>"
     )
     assert repr(read_bars(as_yfinance("UTC"))) == "<Bars H1: 400 bars, 2024-01-01 00:00:00 to 2024-01-23 15:00:00 UTC>"
