@@ -18,9 +18,10 @@ from bridge.terminal.protocol import GRACE_SECONDS, Identity
 from bridge.terminal.replay import Recording, ReplayTerminal
 from config.markets import MarketSettings
 from config.schema import Settings
-from config.strategy import source_of
+from config.strategy import code_of
 from core.bars import Bars
 from core.errors import BarcastError
+from core.evaluation.cache import code_digest
 from core.forecaster import Forecaster
 from core.servertime import DAY, ServerTime
 from strategies.account import Account
@@ -110,9 +111,15 @@ class Progress:
 
     inputs: dict[str, str]
     time: ServerTime = -(1 << 62)
+    is_finished: bool = False  # then it is played afresh, since a strategy may read files that no one knows of
 
     def reach(self, time: ServerTime) -> None:
         self.time = time
+
+    def finish(self, journal: Journal) -> None:
+        self.is_finished = True
+        journal.store("replay", self)
+        journal.commit()
 
 
 def fingerprints(tracks: Sequence[Track], settings: Settings) -> dict[str, str]:
@@ -121,7 +128,8 @@ def fingerprints(tracks: Sequence[Track], settings: Settings) -> dict[str, str]:
     return {
         "bars": " ".join(track.bars.digest for track in tracks),
         "model": " ".join(track.model.fingerprint for track in tracks),
-        "settings": chosen + "".join(map(source_of, strategies)),
+        "settings": chosen,
+        "code": code_digest("core", "strategies", "config", "bridge") + code_of(strategies),
     }
 
 
@@ -132,22 +140,33 @@ def replay(
     home: Home,
     on_bar: Callable[[int, Account], None] = lambda done, account: None,
 ) -> tuple[Summary, Account]:
-    """Play every bar of one market and publish its signals, carrying on from wherever the journal in `home` ends."""
+    """Play every bar of one market and publish its signals, carrying on an unfinished run in `home`."""
     bars = recording.bars
     track = Track(MarketSettings(symbol=bars.symbol, timeframe=bars.timeframe), recording, model)
     track.check(settings)
     inputs = fingerprints([track], settings)
     with home.locked(), Journal(home.journal, durable=False) as journal:
-        is_new = not journal.query("SELECT 1 FROM state")
-        progress = journal.keep("replay", Progress(inputs if is_new else {}))
-        if changed := [name for name in inputs if inputs[name] != progress.inputs.get(name)]:
-            raise BarcastError(
-                f"{home.folder} holds another run: not the same {' or '.join(changed)}. "
-                "Give the same arguments to carry on, or another --home to start afresh."
-            )
+        _clear_unless_unfinished(journal, inputs, home)
+        progress = journal.keep("replay", Progress(inputs))
         files = SignalFiles(home.folder / "signals", IDENTITY)
         played = Replay([track], settings, journal, files)
         for account in played.steps(progress.time, progress.reach):
             on_bar(int(bars.seconds.searchsorted(progress.time)), account)
         write_tester_file(journal, files.folder / "tester.replay")
+        progress.finish(journal)
         return summarise(journal), played.broker.account()
+
+
+def _clear_unless_unfinished(journal: Journal, inputs: dict[str, str], home: Home) -> None:
+    """Refuse the home of another demo or of an account. Empty that of this demo, unless the same code can finish it."""
+    if not journal.query("SELECT 1 FROM state"):
+        return
+    stored = journal.recall("replay", Progress) or Progress({})
+    if changed := [name for name in inputs if name != "code" and inputs[name] != stored.inputs.get(name)]:
+        raise BarcastError(
+            f"{home.folder} holds another run: not the same {' or '.join(changed)}. "
+            "Give the same arguments to carry on, or another --home to start afresh."
+        )
+    if stored.is_finished or stored.inputs != inputs:
+        for (table,) in journal.query("SELECT name FROM sqlite_schema WHERE type = 'table'"):
+            journal.query(f"DELETE FROM {table}")

@@ -1,18 +1,22 @@
 """Finds the strategy that the settings name: one of ours, or a class in the user's own file."""
 
+import hashlib
 import inspect
-import runpy
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, SerializeAsAny, ValidationInfo
 
+from config.imports import UserCode, files_found_elsewhere, read_code
 from strategies.edge import Edge
 from strategies.follow import Follow
 from strategies.strategy import Strategy
 from strategies.trend import Trend
 
 STRATEGIES: dict[str, type[Strategy]] = {"follow": Follow, "edge": Edge, "trend": Trend}
+
+_CODE: dict[type[Strategy], UserCode] = {}
 
 
 def _build(value: object, info: ValidationInfo) -> object:
@@ -31,17 +35,42 @@ def _build(value: object, info: ValidationInfo) -> object:
 
 def _users_class(path: Path, name: str) -> type[Strategy]:
     try:
-        found = runpy.run_path(str(path)).get(name)
+        code = read_code(path)
+        found = getattr(code.main, name, None)
     except Exception as error:
         raise ValueError(f"{path} cannot be loaded. {type(error).__name__}: {error}") from None
     if not (inspect.isclass(found) and issubclass(found, Strategy)) or inspect.isabstract(found):
         raise ValueError(f"{path} has no class {name} that derives from strategies.Strategy and has a `decide`")
-    return found
+    return _portable(code, name)
+
+
+def _portable(code: UserCode, name: str) -> type[Strategy]:
+    """Return a subclass whose instances take their code with them when they are pickled for a worker."""
+
+    def reduce(strategy: Strategy) -> tuple[Any, ...]:
+        return _blank, (code, name), strategy.__getstate__()
+
+    found = getattr(code.main, name)
+    portable: type[Strategy] = type(found)(name, (found,), {"__module__": found.__module__, "__reduce__": reduce})
+    _CODE[portable] = code
+    return portable
+
+
+def _blank(code: UserCode, name: str) -> Strategy:
+    return object.__new__(_portable(code, name))
 
 
 def source_of(strategy: Strategy) -> str:
-    """Return the text of a user's strategy, so that a change to it can be noticed."""
-    return "" if strategy.name in STRATEGIES else Path(strategy.name.rpartition(":")[0]).read_text(encoding="utf-8")
+    """Return the text of a user's strategy and of the files beside it that it imports, as they were loaded."""
+    code = _CODE.get(type(strategy))
+    return "".join(source.text for source in code.sources.values()) if code else ""
+
+
+def code_of(strategies: Iterable[Strategy]) -> str:
+    """Return text that changes with any of the user's Python files that the strategies may have imported."""
+    if not (text := "".join(map(source_of, strategies))):
+        return ""
+    return hashlib.sha256(b"".join([text.encode(), *map(Path.read_bytes, files_found_elsewhere())])).hexdigest()
 
 
 ChosenStrategy = Annotated[SerializeAsAny[Strategy], BeforeValidator(_build)]

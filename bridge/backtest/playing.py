@@ -12,14 +12,11 @@ from bridge.backtest.plan import Plan
 from bridge.journal import Journal
 from bridge.protocol.signals import SignalFiles
 from bridge.replay import IDENTITY, Progress, Replay, fingerprints
-from core.evaluation.cache import code_digest
 from core.forecast import Forecast
 from strategies.account import Account
 from strategies.signal import Signal
 
 SECONDS_BETWEEN_SAVES = 0.25
-
-_PACKAGES = ("core", "strategies", "config", "bridge")
 
 
 class BacktestJournal(Journal):
@@ -50,10 +47,6 @@ class BacktestJournal(Journal):
         for sql, rows in self._unwritten.items():
             self.write_many(sql, rows)
         self._unwritten.clear()
-
-    def holds_another(self, plan: Plan) -> bool:
-        stored = self.recall("replay", Progress)
-        return stored is not None and stored.inputs != inputs_of(plan)
 
 
 @cache
@@ -86,6 +79,7 @@ def play(plan: Plan, journal: BacktestJournal, on_progress: OnProgress = lambda 
         if time.perf_counter() >= next_save:
             next_save = save()
     account = replay.broker.account()
+    progress.finish(journal)
     save()
     return account
 
@@ -93,4 +87,4 @@ def play(plan: Plan, journal: BacktestJournal, on_progress: OnProgress = lambda 
 def inputs_of(plan: Plan) -> dict[str, str]:
     """Return text that differs whenever the outcome may."""
     markets = " ".join(f"{track.first} {track.model.name} {track.model.trained_until}" for track in plan.tracks)
-    return fingerprints(plan.tracks, plan.settings) | {"markets": markets, "code": code_digest(*_PACKAGES)}
+    return fingerprints(plan.tracks, plan.settings) | {"markets": markets}

@@ -7,12 +7,15 @@ from pathlib import Path
 from bridge.backtest.exports import export_replay
 from bridge.backtest.forecasts import OnProgress, with_forecasts
 from bridge.backtest.plan import Plan
-from bridge.backtest.playing import BacktestJournal, play
+from bridge.backtest.playing import BacktestJournal, inputs_of, play
 from bridge.backtest.result import Result, conclude
 from bridge.backtest.sweep import Candidate, sweep
-from bridge.exports import SHEETS
+from bridge.exports import SHEETS, refuse_strangers
+from bridge.exports.sheets import refuse_stranger
 from bridge.home import Home, exclusively
 from bridge.protocol.tester import write_tester_file
+from bridge.replay import Progress
+from bridge.web.pages import refuse_other_page
 from core.errors import BarcastError
 
 JOURNAL = "backtest.sqlite"
@@ -30,13 +33,14 @@ def backtest(
     """Write all the `OUTPUTS` but the report. With `candidates`, they are the chosen one's, over the later bars."""
     if Home(folder).journal.exists():
         raise BarcastError(f"{folder} is the home of a demo or a running account. Give --out a folder of its own.")
+    _refuse_others_files(folder)
     with exclusively(folder, "Wait for it to end, or give --out another folder."):
         swept = sweep(plan, candidates, cluster, on_progress) if candidates else None
         if swept:
             plan = replace(plan, settings=swept.trials[0].candidate.settings).since(swept.split)
         [plan] = with_forecasts([plan], cluster, on_progress)
         try:
-            _clear_another_run(plan, folder)
+            _clear_unless_unfinished(plan, folder)
             with BacktestJournal(folder / JOURNAL) as journal:
                 result = conclude(plan, journal, play(plan, journal, on_progress), swept)
                 export_replay(journal, plan, result.whole.trades, folder)
@@ -48,10 +52,18 @@ def backtest(
     return result
 
 
-def _clear_another_run(plan: Plan, folder: Path) -> None:
+def _refuse_others_files(folder: Path) -> None:
+    refuse_strangers(folder)
+    refuse_other_page(folder / REPORT)
+    refuse_stranger(folder / TESTER, b"barcast-replay=")
+    refuse_stranger(folder / JOURNAL, b"SQLite format 3")  # opening it refuses another program's database
+
+
+def _clear_unless_unfinished(plan: Plan, folder: Path) -> None:
     """The old files go too, so that a run that is killed leaves none to be taken for its own."""
     with BacktestJournal(folder / JOURNAL) as journal:
-        is_another = journal.holds_another(plan)
-    if is_another:
+        stored = journal.recall("replay", Progress)
+    if stored is None or stored.is_finished or stored.inputs != inputs_of(plan):
+        _refuse_others_files(folder)  # the forecasts may have taken hours
         for name in (*OUTPUTS, JOURNAL):
             (folder / name).unlink(missing_ok=True)

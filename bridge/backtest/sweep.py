@@ -16,6 +16,7 @@ from bridge.backtest.playing import BacktestJournal, inputs_of, play
 from bridge.journal.summary import summarise
 from config.loader import load_settings
 from config.schema import Settings
+from config.strategy import source_of
 from core.arrays import Floats
 from core.errors import BarcastError
 from core.evaluation.cache import Arrays, ForecastCache
@@ -92,6 +93,10 @@ def sweep(plan: Plan, candidates: Sequence[Candidate], cluster: str | None, on_p
             cache.put(keys[missing[task]], arrays)
         outcomes[missing[task]] = arrays
         on_progress("Trials", len(outcomes), len(plans))
+    strategies = (track.chosen.strategy or one.settings.strategy for one in plans for track in one.tracks)
+    if cache and any(map(source_of, strategies)):  # a user's may read files, so its trials serve only a killed sweep
+        for key in keys:
+            cache.put(key, {})
 
     trials, returns = [], []
     for index, candidate in enumerate(candidates):

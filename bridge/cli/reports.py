@@ -14,8 +14,14 @@ _SUFFIXES = (".html", ".htm")
 
 
 def html_file(path: Path | None) -> Path | None:
-    if path is not None and path.suffix.lower() not in _SUFFIXES:
+    """Refuse, before any work, a name that a page cannot have."""
+    if path is None:
+        return None
+    from bridge.web.pages import refuse_other_page
+
+    if path.suffix.lower() not in _SUFFIXES:
         raise BarcastError(f"Barcast writes pages as HTML, so it cannot write {path}. Give a name that ends in .html.")
+    refuse_other_page(path)
     return path
 
 

@@ -15,6 +15,7 @@ from core.errors import BarcastError
 # Much of Europe's Excel splits at semicolons, and then a cell also starts after one, or after a line break.
 _FORMULA = re.compile(r"""[;\t\r\n](?=[^\S\t\r\n]*+"*+[-=+@])""")
 _NEEDS_QUOTES = re.compile(r'[,"\r\n]')
+_START_BYTES = 8192
 
 
 def as_text(text: str) -> str:
@@ -28,16 +29,23 @@ def text_cell(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
-def refuse_stranger(path: Path, columns: Sequence[str]) -> None:
-    """An earlier export may be replaced, but no other file that happens to have its name."""
-    ours = ",".join(columns[:4]).encode()
-    with suppress(OSError), path.open("rb") as file:  # one that cannot be read will fail to be written
-        if file.read(len(ours)) not in (ours, b""):
-            raise BarcastError(f"{path} exists and is no export of Barcast's. Move it, or choose another place.")
+def refuse_stranger(path: Path, ours: bytes | Sequence[str]) -> None:
+    """Barcast replaces only its own files. `ours` is a pattern for the start of one, or a CSV file's columns."""
+    pattern = ours if isinstance(ours, bytes) else re.escape(",".join(ours).encode()) + rb"\r\n"
+    try:
+        with path.open("rb") as file:
+            start = file.read(_START_BYTES)
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    except OSError as error:
+        raise BarcastError(f"Cannot write {path}: {error.strerror}. Close it, or choose another place.") from None
+    if start and not re.match(pattern, start, re.DOTALL):
+        raise BarcastError(f"{path} exists, and Barcast did not write it. Move it, or choose another place.")
 
 
 def write_sheet(path: Path, columns: Sequence[str], rows: Iterable[str]) -> int:
     """Return the number of rows. The file appears whole or not at all."""
+    refuse_stranger(path, columns)
     draft, count = path.with_name(f".{uuid.uuid4().hex}.tmp"), 0
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

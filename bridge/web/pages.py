@@ -8,6 +8,7 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
+from bridge.exports.sheets import refuse_stranger
 from core.charts import Figure
 from core.errors import BarcastError
 
@@ -18,7 +19,12 @@ def render(template: str, plots: Mapping[str, Figure], **values: object) -> str:
     return pages.get_template(template).render(plots=plots, plotly=get_plotlyjs(), **values)
 
 
+def refuse_other_page(path: Path) -> None:
+    refuse_stranger(path, r"<!doctype html>.*?<title>[^<]* · Barcast \w+</title>".encode())
+
+
 def save_as(page: str, path: Path) -> Path:
+    refuse_other_page(path)
     with _writing(path):
         path.write_bytes(_encoded(page))
     return path

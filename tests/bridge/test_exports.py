@@ -108,7 +108,7 @@ def test_an_export_replaces_an_earlier_one_and_no_other_file(tmp_path):
     run_demo(tmp_path, bars=BARS[:40])
     assert export_home(Home(tmp_path), tmp_path / "out") == export_home(Home(tmp_path), tmp_path / "out")
     (tmp_path / "trades.csv").write_text("my broker's statement")
-    with pytest.raises(BarcastError, match="no export of Barcast's"):
+    with pytest.raises(BarcastError, match="Barcast did not write it"):
         export_home(Home(tmp_path), tmp_path)
     assert [path.read_text() for path in tmp_path.glob("*.csv")] == ["my broker's statement"]
     with pytest.raises(BarcastError, match="Cannot write"):
@@ -127,7 +127,7 @@ def test_one_forecast_exports_the_numbers_that_it_prints_and_never_over_its_bars
     printed, rows = command(*arguments, tmp_path / "next.csv"), read_csv(tmp_path / "next.csv")
     assert [(row["step"], row["time"]) for row in rows] == list(zip("123", printed["times"], strict=True))
     assert [float(row["forecast_05"]) for row in rows] == pytest.approx([step[0] for step in printed["quantiles"]])
-    with pytest.raises(BarcastError, match="no export of Barcast's"):
+    with pytest.raises(BarcastError, match="Barcast did not write it"):
         command(*arguments, bars)
 
 

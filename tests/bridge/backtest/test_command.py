@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -21,7 +22,9 @@ class Streak(Strategy):
     back: int = 1
 
     def decide(self, outlook):
-        return (1 if outlook.bars.close[-1] > outlook.bars.close[-1 - self.back] else -1), "as before"
+        from config import side
+
+        return side(outlook.bars.close[-1], outlook.bars.close[-1 - self.back]), "as before"
 """
 
 
@@ -37,7 +40,9 @@ def saved_signals(folder):
 
 def test_live_settings_run_on_paper_without_a_login_and_the_page_draws_its_plots(barcast, tmp_path):
     bars, out = write_export(random_bars(380), tmp_path / "EURUSD_H1.csv"), tmp_path / "out"
-    settings = (PRESETS / "live.yaml").read_text().replace("follow", "trend").replace("enter_edge: 0.25", "bars: 5")
+    settings = re.sub(
+        r"(?m)^strategy:.*(\n  .*)*", "strategy: {name: trend, bars: 5}", (PRESETS / "live.yaml").read_text()
+    )
     (tmp_path / "live.yaml").write_text(settings)
     result = barcast("backtest", tmp_path / "live.yaml", "--bars", bars, "--model", "random-walk", "--out", out)
     assert result.stdout.startswith("Too little to judge."), result.stderr
@@ -73,6 +78,7 @@ def test_a_sweep_of_a_users_strategy_gives_the_same_files_on_a_real_cluster(barc
     distributed = pytest.importorskip("distributed")
     write_random_checkpoint(tmp_path / "kronos")
     (tmp_path / "streak.py").write_text(OWN_STRATEGY)
+    (tmp_path / "config.py").write_text("def side(now, then):\n    return 1 if now > then else -1")
     model = "model: {name: ./kronos, lookback: 24, horizon: 2, paths: 4, warm_up_forecasts: 10}"
     (tmp_path / "mine.yaml").write_text(f"{model}\nstrategy: streak.py:Streak")
     bars = write_export(random_bars(250, Timeframe.H4), tmp_path / "EURUSD_H4.csv")

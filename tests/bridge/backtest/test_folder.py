@@ -2,14 +2,19 @@
 
 import pytest
 
-from bridge.backtest import backtest, playing
+from bridge.backtest import backtest, make_plan, playing
+from bridge.backtest.run import OUTPUTS
+from bridge.backtest.sweep import candidates_from
 from bridge.engine import Engine
 from bridge.home import Home
-from core import BarcastError
+from bridge.journal import Journal
+from config.loader import load_settings
+from core import BarcastError, Timeframe, load_model
 from tests.bridge.backtest.conftest import outputs, plan_for
 from tests.bridge.test_replay import Killed, everything
 from tests.bridge.test_replay import run as run_demo
 from tests.synthetic import random_bars
+from tests.trading import Scripted
 
 EURUSD, GBPUSD = random_bars(150), random_bars(150, price=1.3, seed=1, symbol="GBPUSD")
 
@@ -67,3 +72,101 @@ def test_a_home_is_refused_and_left_as_it_is(run, tmp_path):
 def test_a_folder_serves_one_backtest_at_a_time(run, tmp_path):
     with Home(tmp_path).locked(), pytest.raises(BarcastError, match="Another Barcast"):
         run(EURUSD, folder=tmp_path)
+
+
+@pytest.mark.parametrize("name", [*OUTPUTS, "backtest.sqlite"])
+@pytest.mark.parametrize("is_used", [False, True])
+def test_a_users_file_with_the_name_of_an_output_is_refused_before_any_work(run, tmp_path, name, is_used):
+    if is_used:
+        run(EURUSD[:30], folder=tmp_path)
+    (tmp_path / name).write_text("symbol,side,lots,open_time,my notes")
+    before, model = {path: path.read_bytes() for path in tmp_path.iterdir()}, Scripted()
+    with pytest.raises(BarcastError, match=f"{name} exists, and Barcast did not write it"):
+        run(EURUSD[:40], folder=tmp_path, model=model)
+    assert ({path: path.read_bytes() for path in tmp_path.iterdir()}, model.shown) == (before, [])
+
+
+SIDED = """
+from pathlib import Path
+
+from strategies import Strategy
+from helper import SIDE
+
+FLIP = int(Path(__file__).with_name("flip.txt").read_text())
+
+
+class Sided(Strategy):
+    unused: int = 0
+
+    def decide(self, outlook):
+        return SIDE * FLIP, "always"
+"""
+
+
+@pytest.fixture
+def sided(tmp_path):
+    """Write the files of a strategy, which buys if `side` and `flip` agree, and return the settings' path."""
+
+    def write(side=1, flip=1):
+        settings = "model: {name: random-walk, lookback: 32, calibrate: false}\nstrategy: sided.py:Sided"
+        files = {"sided.py": SIDED, "helper.py": f"SIDE = {side:+}", "flip.txt": str(flip), "mine.yaml": settings}
+        for name, text in files.items():
+            (tmp_path / name).write_text(text)
+        return tmp_path / "mine.yaml"
+
+    return write
+
+
+@pytest.fixture(params=["backtest", "demo"])
+def sides(request, tmp_path):
+    """Play the settings into one folder, and return the sides that its journal has wanted."""
+
+    def play(path):
+        settings, folder, name = load_settings(path), tmp_path / "out", "journal.sqlite"
+        if request.param == "demo":
+            run_demo(folder, bars=EURUSD[:60], settings=settings)
+        else:
+            backtest(make_plan([EURUSD[:60]], settings, lambda _: Scripted()), folder)
+            name = "backtest.sqlite"
+        with Journal(folder / name, read_only=True) as journal:
+            return {view for (view,) in journal.query("SELECT view FROM signals")}
+
+    return play
+
+
+def kill_late(monkeypatch, play):
+    step = Engine.step
+
+    def dying_step(engine):
+        if engine._terminal.time > EURUSD.seconds[50]:
+            raise Killed
+        return step(engine)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(playing, "SECONDS_BETWEEN_SAVES", 0)
+        patched.setattr(Engine, "step", dying_step)
+        with pytest.raises(Killed):
+            play()
+
+
+def test_a_finished_run_is_played_again_whatever_file_its_strategy_reads(sided, sides):
+    assert [sides(sided()), sides(sided(side=-1)), sides(sided(side=-1, flip=-1))] == [{1}, {-1}, {1}]
+
+
+def test_a_killed_run_is_not_carried_on_once_a_file_beside_its_strategy_is_edited(sided, sides, monkeypatch):
+    kill_late(monkeypatch, lambda: sides(sided()))
+    assert sides(sided(side=-1)) == {-1}
+
+
+def test_a_killed_run_is_not_carried_on_by_another_barcast(sided, sides, monkeypatch):
+    kill_late(monkeypatch, lambda: sides(sided()))
+    monkeypatch.setattr("bridge.replay.code_digest", lambda *packages: "upgraded")
+    assert sides(sided(flip=-1)) == {-1}
+
+
+def test_a_finished_sweeps_trials_are_played_again_whatever_file_their_strategy_reads(sided, tmp_path):
+    def best_gain(path):
+        plan = make_plan([random_bars(100, Timeframe.D1)], load_settings(path), lambda _: load_model("random-walk"))
+        return backtest(plan, tmp_path / "out", candidates_from(path, ["strategy.unused=1"])).sweep.trials[0].gain
+
+    assert best_gain(sided()) != best_gain(sided(flip=-1))

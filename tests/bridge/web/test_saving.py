@@ -71,3 +71,12 @@ def test_a_name_that_is_not_a_pages_is_refused_before_any_work(run, tmp_path, ar
     result = run(*arguments)
     assert ("ends in .html" in str(result.exception), result.output) == (True, "")
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("arguments", [("demo", "--report"), ("evaluate", "--report"), ("forecast", "--plot")])
+def test_a_named_page_replaces_one_of_barcasts_and_no_other(run, tmp_path, arguments):
+    assert [run(*arguments, "page.html").exit_code for _ in range(2)] == [0, 0]
+    (tmp_path / "page.html").write_text(mine := "<!doctype html><title>My notes on Barcast</title>")
+    result = run(*arguments, "page.html")
+    assert ("Barcast did not write it" in str(result.exception), result.output) == (True, "")
+    assert (tmp_path / "page.html").read_text() == mine
