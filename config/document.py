@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
+import chardet
 import yaml
-from charset_normalizer import from_bytes
 
 from core.errors import BarcastError
 
@@ -22,7 +22,8 @@ Location: TypeAlias = tuple[str | int, ...]
 
 # In double quotes YAML reads the \t of "C:\temp" as a tab. No setting has a use for escapes.
 _QUOTED_BACKSLASHES = re.compile(r'(?<=[\s\[,])"([^"\n]*\\[^"\n]*)"')
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what Notepad offers in the West
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251", "gb18030", "cp932"]
+_BLOCK_START = re.compile(r"^(?=[^\s#-])", re.MULTILINE)
 _NOTHING = ("", "~", "null", "Null", "NULL")
 
 
@@ -33,9 +34,26 @@ class Document:
     values: object = None
 
     @classmethod
-    def read(cls, path: Path) -> "Document":
+    def read(cls, path: Path, *, lenient: bool = False) -> "Document":
+        """`lenient` leaves out each top-level block that cannot be read, where otherwise the file is refused."""
+        text = _QUOTED_BACKSLASHES.sub(_single_quoted, cls(path)._text(lenient)).expandtabs(4)
+        try:
+            return cls._parse(path, text)
+        except BarcastError:
+            if not lenient:
+                raise
+        kept = ""
+        for block in _BLOCK_START.split(text):
+            try:
+                is_sound = isinstance(cls._parse(path, kept + block).values, dict)
+            except BarcastError:
+                is_sound = False
+            kept += block if is_sound else "\n" * block.count("\n")
+        return cls._parse(path, kept)
+
+    @classmethod
+    def _parse(cls, path: Path, text: str) -> "Document":
         document = cls(path)
-        text = _QUOTED_BACKSLASHES.sub(_single_quoted, document._text()).expandtabs(4)
         try:
             root = yaml.compose(text, yaml.BaseLoader)
         except yaml.MarkedYAMLError as error:
@@ -57,7 +75,7 @@ class Document:
         key = ".".join(part.partition(":")[0] for part in location if isinstance(part, str))
         return f"{self.path}{line}: {f'{key}: ' if key else ''}{problem}"
 
-    def _text(self) -> str:
+    def _text(self, lenient: bool) -> str:
         try:
             with self.path.open("rb") as file:
                 raw = file.read(MAX_BYTES + 1)
@@ -65,9 +83,11 @@ class Document:
             raise BarcastError(f"Cannot read the settings file {self.path}: {error.strerror}.") from None
         if len(raw) > MAX_BYTES:
             raise BarcastError(f"{self.path} is over {MAX_BYTES // 1024} KB, too large for a settings file.")
-        if (text := from_bytes(raw, cp_isolation=_ENCODINGS, threshold=1).best()) is None:
-            raise BarcastError(f"{self.path} is not a text file. Save it as UTF-8.")
-        return str(text)
+        encoding = chardet.detect(raw, max_bytes=MAX_BYTES, include_encodings=_ENCODINGS)["encoding"]
+        try:
+            return raw.decode(encoding or "utf-8", "replace" if lenient else "strict")
+        except UnicodeDecodeError:
+            raise BarcastError(f"{self.path} is not a text file. Save it as UTF-8.") from None
 
     def _convert(self, node: yaml.Node, location: Location) -> object:
         self.lines.setdefault(location, node.start_mark.line + 1)

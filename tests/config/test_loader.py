@@ -1,4 +1,7 @@
 import pytest
+from hypothesis import HealthCheck, example, given
+from hypothesis import settings as property_settings
+from hypothesis import strategies as st
 
 from config.document import Document
 from config.loader import PRESETS, load_settings
@@ -101,6 +104,45 @@ def test_a_password_in_the_file_is_refused_and_not_shown(load, typed):
 
 def test_a_western_ansi_path_keeps_its_letters(load):
     assert load("model: garch\nterminal:\n  path: C:\\Jürgen", "cp1252").terminal.path == "C:\\Jürgen"
+
+
+@property_settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.text(st.characters(min_codepoint=0x4E00, max_codepoint=0x9FA5) | st.characters(categories=["Lo"]), min_size=1)
+)
+@example("交易")
+def test_valid_utf_8_is_never_taken_for_a_code_page(load, folder):
+    assert load(f"model: garch\nterminal:\n  path: C:\\{folder}").terminal.path == f"C:\\{folder}"
+
+
+@pytest.mark.parametrize(
+    ("folder", "encoding"), [("我的交易软件", "gbk"), ("取引ツール", "shift_jis"), ("Торговля", "cp1251")]
+)
+def test_a_path_in_an_eastern_code_page_keeps_its_letters(load, folder, encoding):
+    assert load(f"model: garch\nterminal:\n  path: C:\\{folder}", encoding).terminal.path == f"C:\\{folder}"
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [
+        b"risk: [1",
+        b"risk:\n  a: 1\n b: 2",
+        b"risk:\n  a: 1\n  a: 2",
+        b"mode: paper",
+        b"risk 5",
+        b"risk: '",
+        b"risk: \0\xff",
+    ],
+)
+@pytest.mark.parametrize("before", [b"", b"# mine\n"])
+def test_a_lenient_reading_loses_only_the_broken_block(tmp_path, broken, before):
+    path = tmp_path / "my.yaml"
+    path.write_bytes(before + b"mode: direct\n" + broken + b"\nmarkets:\n- A H1\nterminal:\n  login: 7\n")
+    with pytest.raises(BarcastError):
+        Document.read(path)
+    document = Document.read(path, lenient=True)
+    assert document.values == {"mode": "direct", "markets": ["A H1"], "terminal": {"login": "7"}}
+    assert document.lines["terminal", "login"] == path.read_bytes().count(b"\n")
 
 
 def test_model_limits_apply_to_settings(load):
