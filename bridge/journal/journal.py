@@ -96,7 +96,7 @@ class Journal(Dealings):
             own and _blob(own.quantiles[steps]),
         )
         self.write("INSERT INTO forecasts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
-        if (closes := forecast.sampled_closes) is not None:
+        if steps == slice(None) and (closes := forecast.sampled_closes) is not None:  # a backtest keeps no paths
             self.store(_paths_name(signal), _Paths(signal.bar_time, closes[:_PATHS_KEPT].tolist()))
 
     def forecast_behind(self, signal: Signal) -> "Forecast | None":
