@@ -54,6 +54,18 @@ def bars_with_momentum(count, carry, seed=0):
     return replace(random_bars(count), amount=None, **{name: column.round(5) for name, column in prices.items()})
 
 
+def with_wild_open(bars, index):
+    """One open is ten times too high."""
+    open_ = np.where(np.arange(len(bars)) == index, 10 * bars.open, bars.open)
+    return replace(bars, open=open_, high=np.maximum(bars.high, open_))
+
+
+def with_split(bars, index):
+    """The prices before `index` were not adjusted for a split of four for one."""
+    scale = np.where(np.arange(len(bars)) < index, 4, 1)
+    return replace(bars, **{name: getattr(bars, name) * scale for name in ("open", "high", "low", "close")})
+
+
 def write_export(bars, path):
     """Save bars the way MT5's Symbols > Bars > Export does."""
     times = pd.DatetimeIndex(bars.time)

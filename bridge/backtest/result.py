@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from bridge.backtest.cautions import find_cautions
 from bridge.backtest.curves import equity_curve
 from bridge.backtest.performance import Performance, measure
 from bridge.backtest.plan import Plan
@@ -27,6 +28,11 @@ class Result:
     sweep: Sweep | None
 
     @property
+    def further_cautions(self) -> list[str]:
+        """Those that the verdict does not give itself."""
+        return [caution for caution in self.cautions if caution not in self.verdict.text]
+
+    @property
     def periods(self) -> dict[str, Performance]:
         if self.unseen is self.whole:
             return {"Backtest": self.whole}
@@ -40,8 +46,9 @@ def conclude(plan: Plan, journal: Journal, account: Account, sweep: Sweep | None
     unseen: Performance | None = whole
     if cutoff is not None and cutoff >= plan.begins:
         unseen = measure(plan, equity, trades, cutoff + 1) if cutoff < plan.ends else None
-    cautions = (*_on_sweep(sweep, cutoff), *_on_training(plan), *_on_halts(journal))
-    return Result(plan, summarise(journal), account, whole, unseen, judge(unseen, plan.currency), cautions, sweep)
+    found = find_cautions(plan, journal)
+    verdict, cautions = judge(unseen, plan.currency, found), (*found, *_on_sweep(sweep, cutoff), *_on_training(plan))
+    return Result(plan, summarise(journal), account, whole, unseen, verdict, cautions, sweep)
 
 
 def _on_sweep(sweep: Sweep | None, cutoff: ServerTime | None) -> Iterator[str]:
@@ -66,12 +73,3 @@ def _on_training(plan: Plan) -> Iterator[str]:
                 f"The training period of {model.name} runs to {format_time(model.trained_until)}. "
                 "Results up to then are no evidence, and the verdict leaves them out."
             )
-
-
-def _on_halts(journal: Journal) -> Iterator[str]:
-    events = journal.query("SELECT time, kind, message FROM events WHERE kind IN ('halted', 'resumed') ORDER BY id")
-    if events and events[-1][1] == "halted":
-        time, _, why = events[-1]
-        yield f"Trading stopped at {format_time(time)}, because {why}. Live, it would wait for `barcast resume`."
-    if resumed := sum(kind == "resumed" for _, kind, _ in events):
-        yield f"The daily loss floor stopped trading on {resumed:,} day{'s' * (resumed > 1)}."

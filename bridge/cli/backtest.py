@@ -75,7 +75,7 @@ def backtest(
 def _print(result: "Result") -> None:
     from bridge.backtest import figures
 
-    for paragraph in (f"{result.verdict.headline}. {result.verdict.text}", *result.cautions):
+    for paragraph in (f"{result.verdict.headline}. {result.verdict.text}", *result.further_cautions):
         print(fill(paragraph, 110), end="\n\n")
     print_table(("", *result.periods), figures.period_rows(result))
     if result.sweep:

@@ -52,7 +52,8 @@ def evaluate(
     with report_written(evaluation_page(found), report, Path("barcast-evaluation.html")) as path:
         if as_json:
             verdicts = [names_of(finding) | asdict(verdict) for finding, verdict in found.verdicts.items()]
-            print_json({"period": found.period, "verdicts": verdicts, "rows": found.rows(), "report": path})
+            said = {"period": found.period, "verdicts": verdicts, "cautions": found.cautions}
+            print_json(said | {"rows": found.rows(), "report": path})
             return
         _print(found)
         if path:
@@ -62,8 +63,9 @@ def evaluate(
 def _print(found: "Evaluation") -> None:
     from core.evaluation.results import SCORE_COLUMNS, score_cells
 
-    for finding, verdict in found.verdicts.items():
-        print(fill(f"{finding.title}. {verdict.text}", 110), end="\n\n")
+    verdicts = (f"{finding.title}. {verdict.text}" for finding, verdict in found.verdicts.items())
+    for paragraph in (*verdicts, *found.further_cautions):
+        print(fill(paragraph, 110), end="\n\n")
     rows = (row for row in found.rows() if row["step"] in (1, found.horizon))
     print_table(
         ("Market and model", *SCORE_COLUMNS),

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from bridge.backtest.cautions import find_cautions
 from bridge.backtest.curves import equity_curve, holding_curve
 from bridge.backtest.plan import Plan
 from bridge.backtest.trades import total_costs
@@ -38,6 +39,7 @@ def demo_page(
         summary=summary,
         account=account,
         is_seen=is_seen,
+        cautions=find_cautions(plan, journal),
         equity=equity,
         holding=holding,
         costs=sum(total_costs(list(trades))),

@@ -7,7 +7,7 @@ from operator import attrgetter
 from bridge.web.pages import render
 from bridge.web.plots import steps_plot
 from core.evaluation.results import SCORE_COLUMNS, Evaluation, score_cells, score_rows
-from core.evaluation.verdict import judged_steps
+from core.evaluation.verdict import EDGE, NO_EDGE, NO_EVIDENCE, NO_VERDICT, TOO_LITTLE
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,5 @@ def _headline(evaluation: Evaluation) -> str:
     if not verdicts:
         return "Only the baselines were scored"
     if edges := sum(verdict.has_edge for verdict in verdicts.values()):
-        return "An edge in direction, before costs" + f", in {edges} of {len(verdicts)} cases" * (len(verdicts) > 1)
-    if all(finding.saw_these_bars for finding in verdicts):
-        return "No evidence"
-    return "No edge in direction" if any(map(judged_steps, verdicts)) else "Too little to judge"
+        return EDGE + f", in {edges} of {len(verdicts)} cases" * (len(verdicts) > 1)
+    return min((one.headline for one in verdicts.values()), key=(NO_EDGE, TOO_LITTLE, NO_EVIDENCE, NO_VERDICT).index)

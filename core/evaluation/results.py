@@ -7,7 +7,7 @@ from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 from core.evaluation.study import Finding
-from core.evaluation.verdict import Verdict, judge
+from core.evaluation.verdict import Verdict, judge, name_suspects
 from core.servertime import format_time
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ _SHOWN = {
     "v garch": ("against_garch", "+z.1%"),
     "80% band": ("coverage_80", ".1%"),
     "Error": ("error_ratio", ".3f"),
+    "Calls": ("calls", ","),
     "Hits": ("hit_rate", ".1%"),
     "Rank": ("rank_correlation", "+z.3f"),
     "Vol loss": ("volatility_loss", "+z.3f"),
@@ -40,6 +41,18 @@ class Evaluation:
         return {finding: judge(finding, len(judged)) for finding in judged}
 
     @property
+    def cautions(self) -> list[str]:
+        """The suspect bars of each market."""
+        found = {finding.bars: finding.suspects for finding in self.findings}
+        return [name_suspects(bars, suspects) for bars, suspects in found.items() if suspects]
+
+    @property
+    def further_cautions(self) -> list[str]:
+        """Those that no verdict gives itself."""
+        said = " ".join(verdict.text for verdict in self.verdicts.values())
+        return [caution for caution in self.cautions if caution not in said]
+
+    @property
     def has_edge(self) -> bool:
         return any(verdict.has_edge for verdict in self.verdicts.values())
 
@@ -52,7 +65,7 @@ class Evaluation:
         import pandas as pd
 
         frame = pd.DataFrame(self.rows())
-        for name in vars(self.findings[0].published):
+        for name in self.findings[0].published.estimates:
             frame[name] = frame[name].astype(float)
             frame[[f"{name}_low", f"{name}_high"]] = pd.DataFrame(frame.pop(f"{name}_interval").tolist(), dtype=float)
         return frame.assign(first=pd.to_datetime(frame["first"]))
@@ -60,7 +73,7 @@ class Evaluation:
     def __repr__(self) -> str:
         said = [f"{finding.title}. {verdict.text}" for finding, verdict in self.verdicts.items()]
         head = f"<Evaluation of {', '.join(dict.fromkeys(finding.model.name for finding in self.findings))}>"
-        return "\n".join([head, *(fill(text, 110) for text in (*said, self.period))])
+        return "\n".join([head, *(fill(text, 110) for text in (*said, *self.further_cautions, self.period))])
 
 
 def names_of(finding: Finding) -> dict[str, Any]:
@@ -70,11 +83,12 @@ def names_of(finding: Finding) -> dict[str, Any]:
 def score_rows(finding: Finding) -> Iterator[dict[str, Any]]:
     first = format_time(int(finding.bars.seconds[finding.origins.start]))
     facts = {"origins": len(finding.origins), "first": first, "saw_these_bars": finding.saw_these_bars}
-    for scores, suffix in ((finding.published, ""), (finding.own, UNCALIBRATED)):
-        for step in range(len(scores.crps.value) if scores else 0):
+    views = {"": finding.published} | ({UNCALIBRATED: finding.own} if finding.own else {})
+    for suffix, scores in views.items():
+        for step, calls in enumerate(scores.calls.tolist()):
             kind = {"model": finding.model.name + suffix, "calibrated": bool(finding.own and not suffix)}
-            row = names_of(finding) | facts | kind | {"step": step + 1}
-            for name, estimate in vars(scores).items():
+            row = names_of(finding) | facts | kind | {"step": step + 1, "calls": calls}
+            for name, estimate in scores.estimates.items():
                 value, low, high = (
                     number if math.isfinite(number := float(part[step])) else None for part in estimate[:3]
                 )

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Flags, Floats
+from core.arrays import Flags, Floats, Ints
 from core.forecast import DEVIATIONS_IN_80_BAND, LEVELS
 
 BASIS_POINTS = 10_000
+FEWEST_CALLS = 100  # for a score of direction to be shown. Luck moves the hit rate of so many by ten points.
 
 _LEVELS = np.array(LEVELS)
 _LOW, _MEDIAN, _HIGH = (LEVELS.index(level) for level in (0.1, 0.5, 0.9))
@@ -69,6 +70,11 @@ class Scores:
     rank_correlation: Estimate  # of the median with the return
     volatility_loss: Estimate  # QLIKE, less that of garch
     direction_gain: Estimate  # the mean return, in deviations, of taking the median's side
+    calls: Ints  # [H], the outcomes that do not overlap and in which both the median and the price moved
+
+    @property
+    def estimates(self) -> dict[str, Estimate]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, Estimate)}
 
     def __repr__(self) -> str:
         return (
@@ -77,23 +83,36 @@ class Scores:
         )
 
 
-def score(quantiles: Floats, outcomes: Floats, garch: Floats, random_walk: Floats, resampler: Resampler) -> Scores:
-    """The forecasts are [N, H, Q], and the outcomes [N, H]."""
+def score(
+    quantiles: Floats, outcomes: Floats, garch: Floats, random_walk: Floats, resampler: Resampler, stride: int = 1
+) -> Scores:
+    """The forecasts are [N, H, Q], and the outcomes [N, H]. The origins are `stride` bars apart."""
     median, losses, ratio = quantiles[..., _MEDIAN], crps(quantiles, outcomes), resampler.ratio
     garch_losses, walk_losses = crps(garch, outcomes), crps(random_walk, outcomes)
     sides = np.sign(median) * np.sign(outcomes)
     in_deviations = np.clip(outcomes / _deviation(random_walk), -4, 4)
+    calls = np.array([count_apart(np.flatnonzero(one) * stride, step) for step, one in enumerate(sides.T, 1)])
+
+    def if_enough(estimate: Estimate) -> Estimate:
+        return Estimate(*(np.where(calls >= FEWEST_CALLS, part, np.nan) for part in estimate))
+
     return Scores(
         crps=ratio(BASIS_POINTS * losses),
         against_garch=ratio(garch_losses - losses, garch_losses),
         against_random_walk=ratio(walk_losses - losses, walk_losses),
         coverage_80=ratio(inside_80(quantiles, outcomes).astype(float)),
         error_ratio=ratio(np.abs(outcomes - median), np.abs(outcomes)),
-        hit_rate=ratio(np.maximum(sides, 0), np.abs(sides)),
-        rank_correlation=ratio(_standard_ranks(median) * _standard_ranks(outcomes)),
+        hit_rate=if_enough(ratio(np.maximum(sides, 0), np.abs(sides))),
+        rank_correlation=if_enough(ratio(_standard_ranks(median) * _standard_ranks(outcomes))),
         volatility_loss=ratio(_qlike(quantiles, outcomes) - _qlike(garch, outcomes)),
-        direction_gain=ratio(np.sign(median) * in_deviations),
+        direction_gain=if_enough(ratio(np.sign(median) * in_deviations)),
+        calls=calls,
     )
+
+
+def count_apart(origins: Ints, bars_ahead: int) -> int:
+    """Count the origins whose outcomes are independent. Those within one span of `bars_ahead` count as one."""
+    return len(np.unique(origins // bars_ahead))
 
 
 def _deviation(quantiles: Floats) -> Floats:

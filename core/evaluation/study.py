@@ -7,10 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from core.arrays import Flags, Floats
-from core.bars import Bars
+from core.bars import Bars, SuspectBar, suspect_bars
 from core.calibration import new_calibrator
 from core.calibration.calibrator import check_horizon
-from core.calibration.warming import WARM_UP_FORECASTS, warm_up_origins
+from core.calibration.warming import (
+    WARM_UP_FORECASTS,
+    calibrated_lookback,
+    check_prices_read,
+    clear_of_bad_prices,
+    warm_up_origins,
+)
 from core.errors import BarcastError
 from core.evaluation.cache import ForecastCache
 from core.evaluation.scores import BASIS_POINTS, Resampler, Scores, crps, inside_80, score
@@ -32,6 +38,8 @@ class Finding:
     origins: range
     published: Scores
     own: Scores | None  # uncalibrated. A baseline is scored only as it is defined.
+    suspects: Sequence[SuspectBar] = ()  # in the whole file
+    is_spoilt: bool = False  # whether one of them is scored, or read by one of the model's scored forecasts
 
     @property
     def saw_these_bars(self) -> bool | None:
@@ -58,8 +66,7 @@ def choose_origins(
         raise BarcastError(
             f"Nothing to score in {bars!r}: that needs {horizon} bars{since}, with {warm_up} before them."
         )
-    if bars.close.min() <= 0:
-        raise BarcastError(f"Scores are of log returns, and {bars!r} has a close that is not above zero.")
+    check_prices_read(bars, first, warm_up)
     return origins
 
 
@@ -87,7 +94,9 @@ def study(
         nonlocal done
         on_progress(done := done + forecasts, total)
 
-    for bars, origins in zip(markets, chosen, strict=True):
+    for whole, in_whole in zip(markets, chosen, strict=True):
+        suspects, cut = suspect_bars(whole), clear_of_bad_prices(whole, 0)
+        bars, origins = whole[cut:] if cut else whole, range(in_whole.start - cut, in_whole.stop - cut, stride)
         warm_up = max((model.warm_up(bars.timeframe, options) for model in models), default=0)
         past = warm_up_origins(origins.start, warm_up, horizon, WARM_UP_FORECASTS)
         walks = [one for member in members.values() for one in walks_of(member, bars, [*past, *origins], options)]
@@ -102,6 +111,7 @@ def study(
             garch,
             random_walk,
             Resampler(len(origins), -(-horizon // stride)),
+            stride,
         )
         findings = []
         for model in models:
@@ -111,11 +121,13 @@ def study(
                 [calibrator.correct(bars[:origin], part) for origin, part in zip([*past, *origins], parts, strict=True)]
             )
             own = parts[len(past) :].mean(axis=2)
+            first_read = max(cut, in_whole.start - calibrated_lookback(model, bars.timeframe, options))
+            doubts = suspects, any(bar.index >= first_read for bar in suspects)
             findings.append(
-                Finding(bars, model, origins, score(published[len(past) :], *against), score(own, *against))
+                Finding(bars, model, origins, score(published[len(past) :], *against), score(own, *against), *doubts)
             )
         yield findings + [
-            Finding(bars, model, origins, score(as_defined, *against), None)
+            Finding(bars, model, origins, score(as_defined, *against), None, suspects)
             for model, as_defined in zip(baselines, returns[-2:], strict=True)
         ]
     on_progress(total, total)

@@ -1,36 +1,62 @@
 """What the scores come to, in plain words."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 
+from core.bars import Bars, SuspectBar
 from core.evaluation.scores import Estimate
 from core.evaluation.study import Finding
 
-_FALSE_ALARMS = 0.025  # the chance of finding an edge anywhere in a study of pure noise
-_FEWEST_OUTCOMES = 100
+EDGE, NO_EDGE, TOO_LITTLE = "An edge in direction, before costs", "No edge in direction", "Too little to judge"
+NO_VERDICT, NO_EVIDENCE = "No verdict", "No evidence"
+FEWEST_OUTCOMES = 400  # that do not overlap. With fewer, luck alone moves a hit rate by over five points.
+
+_FALSE_ALARMS = 0.01  # the chance of finding an edge anywhere in a study of pure noise
+_SUSPECTS_NAMED = 3
 
 
 @dataclass(frozen=True)
 class Verdict:
     has_edge: bool
+    headline: str
     text: str
 
 
-def judged_steps(finding: Finding) -> list[int]:
-    """Return the indices of the first and the last step, if they have enough independent outcomes."""
-    horizon, origins = len(finding.published.crps.value), finding.origins
-    return [
-        step
-        for step in sorted({0, horizon - 1})
-        if len(origins) * min(1, origins.step / (step + 1)) >= _FEWEST_OUTCOMES
-    ]
+def name_suspects(bars: Bars, suspects: Sequence[SuspectBar]) -> str:
+    more = len(suspects) - _SUSPECTS_NAMED
+    named = " ".join(map(str, suspects[:_SUSPECTS_NAMED]))
+    return f"{bars.market}: {named}" + f" Later suspect bars number {more:,}." * (more > 0)
 
 
 def judge(finding: Finding, among: int = 1) -> Verdict:
     """Judge the first and the last step. With `among` findings in the study, each has to be that much clearer."""
-    own, published = finding.own or finding.published, finding.published
-    if not (steps := judged_steps(finding)):
-        return Verdict(False, f"{len(finding.origins)} forecasts are too few to say anything.")
+    if finding.is_spoilt:
+        named, remedy = name_suspects(finding.bars, finding.suspects), "Correct the file, or start well after that."
+        return Verdict(False, NO_VERDICT, f"{NO_VERDICT}, since the scores rest on suspect prices. {named} {remedy}")
+    verdict = _judge_scores(finding, among)
+    if finding.saw_these_bars:
+        return Verdict(False, NO_EVIDENCE, f"{verdict.text} It was trained on these bars, so none of this is evidence.")
+    if finding.saw_these_bars is None:
+        unknown = "Its checkpoint does not say what it was trained on, so it may have seen these bars."
+        return replace(verdict, text=f"{verdict.text} {unknown}")
+    return verdict
+
+
+def _judge_scores(finding: Finding, among: int) -> Verdict:
+    own, published, origins = finding.own or finding.published, finding.published, finding.origins
+    ends, needs = sorted({0, len(own.calls) - 1}), f"and it takes {FEWEST_OUTCOMES} to tell skill from luck"
+    if not (scored := [step for step in ends if len(origins) * min(1, origins.step / (step + 1)) >= FEWEST_OUTCOMES]):
+        remedy = "Give more bars" + ", or a smaller stride" * (origins.step > 1)
+        return Verdict(False, TOO_LITTLE, f"{TOO_LITTLE}: the forecasts number {len(origins):,}, {needs}. {remedy}.")
+    bands = ", and ".join(f"{_against(published.against_garch, step)} at step {step + 1}" for step in scored)
+    held = f"Its 80% band held {published.coverage_80.value[scored[-1]]:.1%} of the closes at step {scored[-1] + 1}."
+    rest = held if finding.suspects else f"Its published forecast is {bands}. {held}"  # garch is fitted on years
+    if not own.calls.any():
+        return Verdict(False, NO_EDGE, f"{NO_EDGE}: it takes no side. {rest}")
+    if not (steps := [step for step in ends if own.calls[step] >= FEWEST_OUTCOMES]):
+        few = f"its calls of direction number {own.calls[ends].max():,}, {needs}"
+        return Verdict(False, TOO_LITTLE, f"{TOO_LITTLE}: {few}. {rest}")
     needed = NormalDist().inv_cdf(1 - _FALSE_ALARMS / (among * len(steps)))
     # Either test alone can be fooled: the first by a pull to the mean, the second by a market that only rose.
     clear = [
@@ -43,18 +69,10 @@ def judge(finding: Finding, among: int = 1) -> Verdict:
     hits = own.hit_rate
     interval = f"95% interval {hits.low[step]:.1%} to {hits.high[step]:.1%}"
     called = f"its own view called {hits.value[step]:.1%} of the moves {ahead} ({interval})"
+    unjudged = "".join(f" Step {step + 1} has too few calls to judge." for step in ends if step not in steps)
     if clear:
-        direction = f"An edge in direction, before costs: {called}. A backtest will show whether it survives them."
-    else:
-        direction = f"No edge in direction: {called if hits.value[step] >= 0 else 'it takes no side'}."
-    bands = ", and ".join(f"{_against(published.against_garch, step)} at step {step + 1}" for step in steps)
-    held = published.coverage_80.value[step]
-    text = f"{direction} Its published forecast is {bands}. Its 80% band held {held:.1%} of the closes."
-    if finding.saw_these_bars:
-        text += " It was trained on these bars, so none of this is evidence."
-    elif finding.saw_these_bars is None:
-        text += " Its checkpoint does not say what it was trained on, so it may have seen these bars."
-    return Verdict(bool(clear) and not finding.saw_these_bars, text)
+        return Verdict(True, EDGE, f"{EDGE}: {called}. A backtest will show whether it survives them.{unjudged} {rest}")
+    return Verdict(False, NO_EDGE, f"{NO_EDGE}: {called}.{unjudged} {rest}")
 
 
 def _against(gain: Estimate, step: int) -> str:

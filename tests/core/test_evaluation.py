@@ -6,14 +6,15 @@ import pytest
 from distributed import LocalCluster, get_task_stream
 from scipy.stats import spearmanr
 
-from core import BarcastError, load_model
+from bridge.web.evaluation import evaluation_page
+from core import BarcastError, evaluate, load_model
 from core.evaluation import ForecastCache, choose_origins, crps, judge, study, walk_forward
 from core.evaluation.scores import Resampler, score
 from core.evaluation.walk import Walk, walk
 from core.forecast import LEVELS
 from core.options import ForecastOptions
 from tests.checkpoints import write_random_checkpoint
-from tests.synthetic import bars_with_momentum, random_bars, weekday_times, write_export
+from tests.synthetic import bars_with_momentum, random_bars, weekday_times, with_split, with_wild_open, write_export
 from tests.trading import Scripted
 
 BARS = random_bars(400)
@@ -43,7 +44,7 @@ def test_each_forecast_sees_only_earlier_bars_and_meets_the_next_ones():
 def test_what_cannot_be_scored_is_refused():
     with pytest.raises(BarcastError, match="Nothing to score"):
         choose_origins(BARS, [Scripted()], THREE, BARS.last_time)
-    with pytest.raises(BarcastError, match="not above zero"):
+    with pytest.raises(BarcastError, match="bar of 2024-01-23 15:00:00 has a price that is not above zero"):
         choose_origins(replace(BARS, close=-BARS.close), [Scripted()], THREE, None)
     with pytest.raises(BarcastError, match="no usable forecast"):
         walk_forward(Scripted(lambda bars: np.nan), BARS, range(50, 60), THREE)
@@ -60,6 +61,51 @@ def test_the_verdict_finds_a_planted_edge_and_none_in_a_random_walk(carry, seed)
     verdict = judge(finding)
     assert verdict.has_edge == bool(carry)
     assert verdict.text.startswith("An edge" if carry else "No edge")
+
+
+@pytest.mark.parametrize(
+    ("count", "stride", "headline"), [(650, 1, "Too little"), (1500, 4, "Too little"), (700, 1, "An edge")]
+)
+def test_few_forecasts_are_too_little_to_judge_however_well_they_did(count, stride, headline):
+    found = evaluate(bars_with_momentum(count, 0.6), Scripted(last_move, deviation=1e-3), horizon=1, stride=stride)
+    [verdict] = found.verdicts.values()
+    assert (verdict.text.startswith(headline), verdict.has_edge) == (True, headline == "An edge")
+    assert f"<h2>{headline}" in evaluation_page(found)
+
+
+def test_outcomes_that_overlap_count_once():
+    found = evaluate(random_bars(256 + 12 + 599), Scripted(), horizon=12)
+    first, *_, last = (row for row in found.rows() if row["model"] == "scripted (uncalibrated)")
+    assert (first["origins"], last["calls"], last["hit_rate"]) == (600, 50, None)
+    assert first["hit_rate"] is not None
+    assert "Step 12 has too few calls to judge." in repr(found)
+
+
+def test_a_handful_of_calls_gives_no_hit_rate_and_no_edge():
+    bars = bars_with_momentum(1500, 0.9)
+    seldom = Scripted(lambda known: last_move(known) * (known.last_time in bars.seconds[300::100]), deviation=1e-3)
+    found = evaluate(bars, seldom, horizon=1)
+    [own] = (row for row in found.rows() if row["model"] == "scripted (uncalibrated)")
+    assert (own["calls"], own["hit_rate"], own["rank_correlation"], own["direction_gain"]) == (12, None, None, None)
+    assert [verdict.headline for verdict in found.verdicts.values()] == ["Too little to judge"]
+
+
+@pytest.mark.parametrize("spoil", [with_wild_open, with_split])
+@pytest.mark.parametrize(("start", "headline"), [(0, "No verdict"), (400, "No verdict"), (700, "An edge")])
+def test_a_suspect_bar_is_named_and_makes_no_verdict_while_a_forecast_reads_it(spoil, start, headline):
+    bars = spoil(bars_with_momentum(1500, 0.5), 300)
+    found = evaluate(bars, Scripted(last_move, deviation=1e-3), horizon=1, start=str(bars.time[start]))
+    page = evaluation_page(found)
+    assert (f"<h2>{headline}" in page, found.has_edge) == (True, headline == "An edge")
+    assert page.count("The bar of 2024-01-17 12:00:00") == repr(found).replace("\n", " ").count("The bar of") == 1
+
+
+def test_a_price_below_zero_well_before_the_start_is_named_and_not_read():
+    bars = random_bars(900)
+    bad = replace(bars, **{name: np.where(np.arange(900) == 300, -1, getattr(bars, name)) for name in ("low", "close")})
+    found, clean = (evaluate(one, Scripted(), horizon=1, start=str(bars.time[600])) for one in (bad, bars[301:]))
+    assert found.rows() == clean.rows()
+    assert "The bar of 2024-01-17 12:00:00 has a price of -1" in found.cautions[0]
 
 
 def test_an_edge_on_training_bars_is_no_evidence():

@@ -11,7 +11,7 @@ from bridge.web.pages import save_as
 from bridge.web.report import backtest_page
 from strategies.strategy import Strategy
 from tests.bridge.backtest.conftest import time_of
-from tests.synthetic import bars_with_momentum, random_bars
+from tests.synthetic import bars_with_momentum, random_bars, with_split, with_wild_open
 from tests.trading import Scripted, momentum
 
 BARS = random_bars(900)
@@ -129,3 +129,78 @@ def test_a_symbol_or_a_reason_stays_text_in_a_spreadsheet_and_in_the_page(run):
     page = (played.folder / "report.html").read_text("utf-8")
     assert symbol not in page
     assert "@&lt;/script&gt;&lt;b&gt;X" in page
+
+
+def falling(bars):
+    """Lose a little on every long, and never by a gap."""
+    fall = np.exp(-1e-3 * np.arange(len(bars) + 1))
+    prices = {name: (getattr(bars, name) * fall[1:]).round(5) for name in ("high", "low", "close")}
+    open_ = (bars.open * fall[:-1]).round(5)
+    return replace(bars, open=open_, **prices | {"high": np.maximum(prices["high"], open_)})
+
+
+def test_a_floor_that_ends_the_trading_without_a_breach_is_the_verdict(run):
+    played = run(falling(BARS[:400]), model=Scripted(), risk={"drawdown": 3})
+    why = "all stops together would cross the drawdown floor of 9,700.00"
+    refused = [row["time"] for row in played.signals[:-1] if why in row["reason"]]
+    refused = [time for time in refused if time > played.trades[-1]["open_time"]]
+    values = as_json(played.result)
+    [caution] = values["cautions"]
+    assert f"Trading ended: all {len(refused)} entries from {refused[0]} on were refused, because {why}" in caution
+    assert (values["verdict"]["headline"], caution in values["verdict"]["text"]) == ("Trading ended early", True)
+    assert backtest_page(played.result).count(caution) == 1
+
+
+def test_an_account_that_is_too_small_for_any_trade_is_told_so(run):
+    verdict = run(BARS[:100], model=Scripted(), paper={"balance": 100}).result.verdict
+    assert verdict.headline == "No trades"
+    assert f"all 80 entries from {time_of(BARS, 20)} on were refused, because risk_per_trade_percent" in verdict.text
+
+
+def test_a_daily_floor_that_resumes_by_itself_ends_nothing_even_on_the_last_day(run):
+    gap = replace(BARS, **{name: getattr(BARS, name) - 0.1 for name in ("open", "high", "low", "close")})
+    risk = {"daily_loss": {"percent": 0.8, "resume_at_reset": True}}
+    result = run(BARS[:50].followed_by(gap[50:60]), model=Scripted(deviation=0.02), risk=risk).result
+    assert result.cautions == ("The daily loss floor stopped trading on 1 day.",)
+    assert result.verdict.headline == "Too little to judge"
+
+
+def test_a_spell_in_which_the_executor_holds_every_entry_back_is_told(run):
+    spread = np.where((np.arange(400) >= 100) & (np.arange(400) < 300), 40, 10)
+    flipping = Scripted(lambda bars: 1.0 if bars.last_time // 3600 % 2 else -1.0)
+    result = run(replace(BARS[:400], spread=spread), model=flipping, risk={"max_spread_points": 20}).result
+    span = f"from {time_of(BARS, 100)} to {time_of(BARS, 299)}"
+    assert f"Trading paused {span}: all 200 entries were refused, because the spread is too wide" in result.verdict.text
+
+
+def test_hours_that_refuse_most_entries_are_told_and_end_nothing(run):
+    flipping = Scripted(lambda bars: 1.0 if bars.last_time // 3600 % 2 else -1.0)
+    markets = [{"symbol": "EURUSD", "timeframe": "H1", "hours": "08:00-12:00"}]
+    result = run(BARS[:116], model=flipping, markets=markets).result
+    [caution] = result.cautions
+    assert caution.startswith("A position in EURUSD was refused on 80 of the 96 signals")
+    assert (caution.endswith("outside the market's hours."), result.verdict.headline) == (True, "Too little to judge")
+
+
+def test_one_market_that_cannot_trade_is_named_beside_others_that_can(run):
+    others = [random_bars(100, seed=seed, symbol=name) for seed, name in enumerate(("AUDUSD", "GBPUSD", "NZDUSD"), 1)]
+    large = {"EURUSD": {"contract_size": 10_000_000}}
+    risk = {"risk_per_trade_percent": 0.2, "cooldown_bars": 0}
+    result = run(BARS[:100], *others, model=Scripted(deviation=0.005), symbols=large, risk=risk).result
+    [caution] = result.cautions
+    assert caution.startswith("Trading in EURUSD never began: all 80 entries")
+    assert result.verdict.headline != "Trading ended early"
+
+
+def test_an_unhindered_run_has_no_cautions(run):
+    assert run(BARS, risk={"drawdown": 50, "flat_before_weekend": "20:00"}).result.cautions == ()
+
+
+@pytest.mark.parametrize("spoil", [with_wild_open, with_split])
+def test_a_suspect_bar_is_named_and_makes_no_verdict_unless_it_is_before_the_start(run, spoil):
+    bars = spoil(bars_with_momentum(1500, 0.5), 200)
+    result = run(bars, model=Scripted(last_move)).result
+    assert (result.verdict.has_edge, result.verdict.headline) == (False, "No verdict")
+    assert all(f"The bar of {time_of(bars, 200)}" in text for text in (result.verdict.text, result.cautions[0]))
+    later = run(bars, model=Scripted(last_move), start=int(bars.seconds[250])).result
+    assert (later.verdict.has_edge, f"The bar of {time_of(bars, 200)}" in later.cautions[0]) == (True, True)
