@@ -1,7 +1,6 @@
 """What a file's name says about the bars in it."""
 
 import re
-from pathlib import Path
 
 from core.timeframes import Timeframe
 
@@ -26,9 +25,9 @@ _FORMS = [
 ]
 
 
-def read_name(path: Path) -> tuple[str, Timeframe | None]:
+def read_name(name: str) -> tuple[str, Timeframe | None]:
     """Return the symbol, or else the stem, and the timeframe if MetaTrader's naming gives one."""
-    stem = re.sub(r"( \(\d+\))?(\.(csv|tsv|txt|dat|prn))?(\.gz)?$", "", path.name, flags=re.IGNORECASE)
+    stem = re.sub(r"( \(\d+\))?(\.(csv|tsv|txt|dat|prn|xlsx|parquet|zip))?(\.gz)?$", "", name, flags=re.IGNORECASE)
     for form in _FORMS:
         if match := form.match(stem):
             return match["symbol"], _PERIODS.get(match.groupdict().get("period", "").upper())

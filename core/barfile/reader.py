@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from core.arrays import Flags, Floats, Ints
+from core.barfile.content import read_content
 from core.barfile.dates import DateOrder
 from core.barfile.faults import RowError, quoted
 from core.barfile.filenames import read_name
@@ -17,7 +18,6 @@ from core.barfile.layout import table_from_text
 from core.barfile.numbers import is_blank, to_numbers
 from core.barfile.spacing import find_timeframe, refuse_ticks
 from core.barfile.table import RAGGED, Table, table_from_frame
-from core.barfile.text import read_text
 from core.barfile.times import on_one_clock, read_times
 from core.barfile.vocabulary import plain
 from core.bars import PRICES, BadBarError, Bars
@@ -52,7 +52,7 @@ def read_bars(
     date_order: str | None = None,
     decimal: str | None = None,
 ) -> Bars:
-    """Read bars from a file, gzipped or not, from a DataFrame, or from the array of MT5's `copy_rates_*`.
+    """Read bars from a text, gzip, zip, xlsx or Parquet file, a DataFrame, or the array of MT5's `copy_rates_*`.
 
     The options are for what the source cannot settle. `symbol` names the bars, and picks them where there are several.
     `timeframe` is checked against the bars. `date_order` is "dmy", "mdy" or "ymd", and `decimal` is "." or ",".
@@ -78,7 +78,8 @@ def inspect_bars(
         raise BarcastError(f"{quoted(date_order)} is not a date order. Use dmy, mdy or ymd.")
     if decimal not in (None, ".", ","):
         raise BarcastError(f'{quoted(decimal)} is not a decimal mark. Use "." or ",".')
-    name, unit = (str(source), "line") if isinstance(source, str | PathLike) else ("The bars", "row")
+    name = str(source) if isinstance(source, str | PathLike) else "The bars"
+    unit = "line" if isinstance(source, str | PathLike) and not name.lower().endswith((".xlsx", ".parquet")) else "row"
     try:
         table, named, hinted = _open(source, decimal, symbol)
         return _read(table, symbol, named, timeframe, hinted, orders.get((date_order or "").lower()))
@@ -90,8 +91,9 @@ def inspect_bars(
 
 def _open(source: Source, decimal: str | None, symbol: str | None) -> tuple[Table, str, Timeframe | None]:
     if isinstance(source, str | PathLike):
-        path = Path(source).expanduser()
-        return table_from_text(read_text(path), decimal), *read_name(path)
+        name, body, is_as_written = read_content(Path(source).expanduser())
+        table = table_from_text(body, decimal) if isinstance(body, str) else table_from_frame(body, decimal, symbol)
+        return table if is_as_written else replace(table, digits=None), *read_name(name)
     if isinstance(source, Bars):
         table = table_from_frame(source.to_frame(), decimal, symbol)
         return replace(table, digits=source.digits), source.symbol, source.timeframe

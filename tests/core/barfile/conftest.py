@@ -1,6 +1,16 @@
+import io
+from zipfile import ZIP_DEFLATED, ZipFile
+
 import pytest
 
 from core.barfile import inspect_bars
+
+
+def zipped(files):
+    with ZipFile(buffer := io.BytesIO(), "w", ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
 
 
 @pytest.fixture

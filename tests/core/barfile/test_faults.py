@@ -9,8 +9,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from core.barfile import layout, read_bars, text
+from core.barfile import layout, read_bars
 from core.errors import BarcastError
+from tests.core.barfile.conftest import zipped
 
 HEADER = "Date,Open,High,Low,Close,Volume"
 ROWS = [f"2024-01-{day},2.5,3.5,1.5,2.{day},100" for day in range(15, 21)]
@@ -74,12 +75,15 @@ def test_a_bad_row_is_refused_with_its_cause_and_line(read, row, cause):
         (" \n", "is empty"),
         (b"", "is empty"),
         (np.random.default_rng(0).bytes(3000), "not a text file"),
-        (b"PK\x03\x04" + bytes(50), "Excel workbook"),
+        (b"\xd0\xcf\x11\xe0" + bytes(50), "old or a locked Excel workbook"),
+        (zipped({"a.csv": CLEAN})[:-20], "zip or xlsx file is cut short"),
+        (zipped({"a.csv": CLEAN, "b.csv": CLEAN}), 'holds 2 files, such as "a.csv" and "b.csv"'),
+        (zipped({"[Content_Types].xml": "<", "word/document.xml": ""}), "damaged workbook, or another kind"),
         (gzip.compress(CLEAN.encode())[:-20], "cut short"),
         (f"{CLEAN}\n{'1' * 50_001}", "line 8: the line is longer than 50,000"),
         (CLEAN.replace("\n", "," * 1000 + "\n"), "more than 1,000 columns"),
     ],
-    ids=lambda value: ascii(value)[:30],
+    ids=lambda value: "bytes" if isinstance(value, bytes) else ascii(value)[:30],  # an archive holds the time
 )
 def test_a_file_without_bars_is_refused_with_its_cause(read, content, cause):
     with pytest.raises(BarcastError, match=cause):
@@ -92,11 +96,25 @@ def test_a_path_that_is_no_file_is_refused(tmp_path, name, cause):
         read_bars(tmp_path / name)
 
 
-@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, lambda content: zipped({"a.csv": content})])
 def test_the_size_limit_holds_after_unpacking(read, monkeypatch, pack):
-    monkeypatch.setattr(text, "MAX_BYTES", 1 << 20)
+    monkeypatch.setattr("core.barfile.content.MAX_BYTES", 1 << 20)
     with pytest.raises(BarcastError, match="more than 1 MB"):
         read(pack(CLEAN.encode() + b"\n" * (1 << 20)))
+
+
+@pytest.mark.parametrize("kind", ["xlsx", "parquet"])
+def test_a_small_file_of_very_many_cells_is_refused(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr("core.barfile.content.MAX_BYTES", 1 << 20)
+    path = tmp_path / f"bars.{kind}"
+    if kind == "xlsx":
+        pd.DataFrame([1]).to_excel(path, startrow=50_000, startcol=50)
+    else:
+        pytest.importorskip("pyarrow")
+        pd.DataFrame({"close": np.ones(200_000)}).to_parquet(path)
+    assert path.stat().st_size < 20_000
+    with pytest.raises(BarcastError, match="more than 1 MB"):
+        read_bars(path)
 
 
 def test_blank_lines_count_towards_the_limit_on_cells(read, monkeypatch):

@@ -9,6 +9,7 @@ import pytest
 from core.barfile import inspect_bars, read_bars, write_bars
 from core.errors import BarcastError
 from core.timeframes import Timeframe
+from tests.core.barfile.conftest import zipped
 from tests.synthetic import random_bars
 
 HOURLY = random_bars(400, price=2000, digits=2)
@@ -106,11 +107,63 @@ def test_daily_layouts_give_the_same_bars(read, name):
         ("Data,Último,Abertura,Máxima,Mínima,Vol.,Var%", "cp1252"),
         ("Datum,Zuletzt,Eröffn.,Hoch,Tief,Vol.,+/- %", "cp1252"),
         ("Дата,Цена,Откр.,Макс.,Мин.,Объём,Изм. %", "cp1251"),
+        ("Date,Clôture,Ouv.,Plus Haut,Plus Bas,Vol.,%", "cp1252"),
+        *[("日期,收盘价,开盘价,最高价,最低价,成交量,涨跌幅", name) for name in ("gbk", "utf-8")],
+        *[("日付,終値,始値,高値,安値,出来高,変化率", name) for name in ("shift_jis", "utf-8")],
         *[("Date,Price,Open,High,Low,Vol.,%", name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")],
     ],
 )
 def test_encodings_give_the_same_bars(read, header, encoding, count):
     assert_same(read(lay_out(DAILY[:count], header, INVESTING).encode(encoding)), DAILY[:count])
+
+
+@pytest.mark.parametrize("indent", [0, 220, 221, 222, 253, 254, 255, 256])
+def test_utf_8_is_read_wherever_its_first_letters_stand(read, indent):
+    text = "x" * indent + "\n" + lay_out(DAILY[:9], *END_OF_DAY["akshare"])
+    assert_same(read(text), DAILY[:9])
+
+
+@pytest.mark.parametrize(
+    ("layout", "name", "others"),
+    [
+        ("histdata", "DAT_ASCII_XAUUSD_H1_2024.csv", ["DAT_ASCII_XAUUSD_H1_2024.txt"]),
+        ("binance", "XAUUSD-1h-2024-01.csv", []),
+        ("mt4", "mine/XAUUSD60.txt", ["mine/", "mine/.DS_Store", "__MACOSX/mine/._XAUUSD60.txt"]),
+    ],
+)
+def test_a_zip_file_gives_the_bars_and_the_symbol_of_the_file_inside(read, layout, name, others):
+    bars = read(zipped(dict.fromkeys(others, "") | {name: lay_out(HOURLY, *INTRADAY[layout])}), "download.zip")
+    assert_same(bars, HOURLY)
+    assert (bars.symbol, bars.digits) == ("XAUUSD", 2)
+
+
+@pytest.mark.parametrize("form", ["times that drift", "date and time", "text in one column", "zipped"])
+def test_a_workbook_gives_the_bars_of_its_first_sheet(tmp_path, form):
+    frame, path = HOURLY[:60].to_frame().reset_index(), tmp_path / "XAUUSD_H1.xlsx"
+    if form == "times that drift":
+        frame["time"] -= pd.Timedelta(milliseconds=4)
+    elif form == "date and time":
+        frame = frame.assign(date=frame["time"].dt.date, time=frame["time"].dt.time)
+    elif form == "text in one column":
+        header, *lines = frame.to_csv(index=False).splitlines()
+        frame = pd.DataFrame({header: lines})
+    frame.to_excel(path, index=False, startrow=2)
+    if form == "zipped":
+        path.write_bytes(zipped({path.name: path.read_bytes(), "report.txt": ""}))
+    bars = read_bars(path)
+    assert_same(bars, HOURLY[:60])
+    assert (bars.symbol, bars.digits) == ("XAUUSD", None)
+
+
+def test_a_parquet_file_gives_its_bars_unless_it_is_cut_short(tmp_path):
+    pytest.importorskip("pyarrow")
+    path = tmp_path / "XAUUSD_H1.parquet"
+    HOURLY.to_frame().to_parquet(path)
+    assert_same(read_bars(path), HOURLY)
+    assert read_bars(path).symbol == "XAUUSD"
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(BarcastError, match="Parquet file is cut short"):
+        read_bars(path)
 
 
 @pytest.mark.parametrize("ending", ["\r\n", "\r", "\r\r\n", ",\n"])
