@@ -39,6 +39,9 @@ class TradingHours:
         if step >= WEEK:
             return cls(bars.timeframe, anchor, np.ones(1, dtype=bool))
 
+        if anchor % (grid := min(step, HOUR)):  # the last bar may have opened late, with its session
+            usual = int(np.bincount(bars.seconds[-bars_to_learn_from(bars.timeframe) :] % grid).argmax())
+            anchor -= (anchor - usual + grid // 2) % grid - grid // 2
         slots = WEEK // step
         start = anchor - WEEKS * WEEK
         times = bars.seconds[bars.seconds.searchsorted(start) :]

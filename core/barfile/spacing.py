@@ -77,13 +77,17 @@ def _too_short(gaps: Ints, timeframe: Timeframe) -> Flags:
     """Flag the gaps shorter than a bar, except a lone one that summer time or the edge of a session explains."""
     least = timeframe.seconds - _SLACK.get(timeframe, 0)
     short = gaps < least
-    if timeframe.seconds < 20 * MINUTE or not short.any():
+    if len(gaps) < 2 or not short.any():
         return short
     around = np.pad(gaps, 1, constant_values=2 * timeframe.seconds)
     before, after = around[:-2], around[2:]
     explained = (np.maximum(before, after) > timeframe.seconds) | (gaps == timeframe.seconds - HOUR)
+    # A session that opens late has its first bars off the usual grid, until one short gap returns to it.
+    phases = np.cumsum(np.append(0, gaps)) % min(timeframe.seconds, HOUR)
+    on_grid = phases == np.bincount(phases).argmax()
+    returns = on_grid[1:] & ~on_grid[:-1] & (on_grid.mean() > 0.6)
     lone = np.minimum(before, after) >= least
-    return short & ~(lone & explained) if len(gaps) > 1 else short
+    return short & ~(lone & (returns | explained & (timeframe.seconds >= 20 * MINUTE)))
 
 
 def _refuse_stretch(times: Ints, gaps: Ints, rows: Ints, timeframe: Timeframe, coarser: Timeframe) -> None:

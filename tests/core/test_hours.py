@@ -24,6 +24,12 @@ def test_forex_continues_on_monday():
     assert following(WEEKDAYS, 3) == ["Fri 23:00", "Mon 00:00", "Mon 01:00"]
 
 
+def test_a_last_bar_that_opened_late_does_not_make_all_later_ones_late():
+    times = WEEKDAYS.where(WEEKDAYS.hour < 22, WEEKDAYS + pd.Timedelta(minutes=5))
+    assert following(times, 3) == ["Fri 23:00", "Mon 00:00", "Mon 01:00"]
+    assert following(WEEKDAYS + pd.Timedelta(minutes=30), 2) == ["Fri 23:30", "Mon 00:30"]
+
+
 def test_crypto_continues_on_saturday_whatever_its_name():
     assert following(FRIDAY_EVENING, 3, symbol="X") == ["Fri 23:00", "Sat 00:00", "Sat 01:00"]
 
