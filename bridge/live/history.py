@@ -1,7 +1,7 @@
 """Saves the terminal's history as bar files."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bridge.live.patience import patiently
@@ -11,6 +11,7 @@ from bridge.terminal.errors import TerminalLostError
 from bridge.terminal.mt5 import Mt5Terminal, NotReadyError
 from config.markets import MarketSettings
 from core.barfile import read_bars, write_bars
+from core.barfile.writer import holds_only
 from core.errors import BarcastError
 from core.servertime import format_time
 
@@ -46,8 +47,12 @@ def _save(terminal: Mt5Terminal, market: MarketSettings, folder: Path) -> Saved:
         bars = patiently(lambda: terminal.history(market.symbol, market.timeframe), _LOADING_SECONDS)
         if not len(bars):
             raise BarcastError("The terminal has no closed bars.")
+        bars = replace(bars, digits=terminal.contract(market.symbol).digits)  # the spread is in points of these
         if path.exists():  # a terminal forgets its oldest bars
-            bars = read_bars(path, timeframe=market.timeframe).followed_by(bars)
+            earlier = read_bars(path, timeframe=market.timeframe)
+            if not holds_only(path, earlier):
+                raise BarcastError(f"{path} is not as Barcast saved it, so it is kept. Move it, or give another --out.")
+            bars = earlier.followed_by(bars)
         write_bars(bars, path)
     except TerminalLostError:
         raise

@@ -40,6 +40,12 @@ def write_bars(bars: Bars, path: str | os.PathLike[str]) -> None:
             draft.unlink()
 
 
+def holds_only(path: Path, bars: Bars) -> bool:
+    """Say whether a file is just what `write_bars` makes of `bars`, so that writing over it loses nothing else."""
+    with path.open("rb") as file:
+        return all(file.read(len(block)) == block for block in _blocks(bars)) and not file.read(1)
+
+
 def _blocks(bars: Bars) -> Iterator[bytes]:
     timed = bars.timeframe.seconds < DAY or (bars.seconds % DAY).any()
     columns = _columns(bars)
