@@ -16,6 +16,7 @@ from core.hidformer.inputs import LONGEST_REACH
 from core.hidformer.sizes import Sizes
 from core.hidformer.sources import CONFIG_FILE
 from core.hidformer.weights import Builder
+from core.integrity import refuse_zeroed, verify_checksum, write_weights
 from core.servertime import ServerTime, format_time
 
 WEIGHTS_FILE = "model.safetensors"
@@ -36,7 +37,7 @@ def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
     until = None if checkpoint.trained_until is None else format_time(checkpoint.trained_until)
     config = {"format_version": FORMAT_VERSION, "trained_until": until, "sizes": asdict(checkpoint.sizes)}
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / WEIGHTS_FILE).write_bytes(save(dict(checkpoint.weights)))
+    write_weights(folder / WEIGHTS_FILE, save(dict(checkpoint.weights)))
     (folder / CONFIG_FILE).write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
 
 
@@ -44,6 +45,7 @@ def load_checkpoint(folder: Path) -> Checkpoint:
     sizes, trained_until = _read_config(folder / CONFIG_FILE)
     path = folder / WEIGHTS_FILE
     try:
+        verify_checksum(path)
         stored = load_file(path)
     except (SafetensorError, OSError, TypeError) as error:
         raise BarcastError(f"Cannot read {path}: it is missing or damaged ({error}). Copy it again.") from error
@@ -53,6 +55,8 @@ def load_checkpoint(folder: Path) -> Checkpoint:
         tensor = stored.pop(name, None)
         if tensor is None or tensor.shape != shape or tensor.dtype != np.float32 or not np.isfinite(tensor).all():
             raise _mismatch(path, f"has no {name} of finite float32 values in the shape {list(shape)}")
+        if deviation:
+            refuse_zeroed(path, name, tensor)
         weights[name] = tensor
         return tensor
 

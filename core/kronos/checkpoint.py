@@ -13,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 
 from core.arrays import Array
 from core.errors import BarcastError
+from core.integrity import refuse_zeroed, verify_checksum
 from core.kronos.arrays import Tensors
 from core.kronos.config import CONFIG_FILE, Config, PredictorConfig, TokenizerConfig, read_config
 from core.kronos.folding import fold_predictor, fold_tokenizer
@@ -24,6 +25,7 @@ WEIGHTS_FILE = "model.safetensors"
 _PICKLE_SUFFIXES = (".bin", ".pt", ".pth", ".ckpt", ".pkl")
 _FLOATS = ("F16", "F32", "F64")
 _BLOCK_WEIGHT = re.compile(r"(transformer|encoder|decoder)\.\d+\..*weight")
+_MAY_START_AT_ZERO = re.compile(r"^time_emb\.|\.bias$")
 
 Folded = TypeVar("Folded")
 
@@ -82,6 +84,7 @@ def _weights_in(folder: Path) -> Path:
 
 def _load(path: Path, fold: Callable[[Tensors, Config], Folded], config: Config) -> Folded:
     try:
+        verify_checksum(path)
         # A mapped file would stay in memory beside the folded weights until it is closed.
         with safe_open(path, framework="numpy", backend="pread") as file:
             tensors = _TensorFile(path, file)
@@ -121,6 +124,8 @@ class _TensorFile:
             tensor = self._file.get_tensor(name).astype(np.float32, copy=False)
         if not np.isfinite(tensor).all():
             raise BarcastError(f"{self._path} has values in {name} that are not finite. Use another checkpoint.")
+        if not _MAY_START_AT_ZERO.search(name):
+            refuse_zeroed(self._path, name, tensor)
         self.unread.discard(name)
         return tensor
 

@@ -70,9 +70,10 @@ def fetch(repository: Repository) -> Path:
     except Exception as error:  # the library lets its HTTP client's errors through, and changes clients
         raise BarcastError(
             f"Cannot get {repository.id} from the Hugging Face hub: {_first_cause(error)}. Check the name and the "
-            f"connection. Or download {CONFIG_FILE} and {WEIGHTS_FILE} on another machine, from "
-            f"https://huggingface.co/{repository.id}/tree/{repository.revision or 'main'}, and give --model a folder "
-            "that holds the model's two files in model/ and the tokenizer's in tokenizer/."
+            "connection, or put kronos-nano in its place, which needs no download. Or download "
+            f"{CONFIG_FILE} and {WEIGHTS_FILE} on another machine, from "
+            f"https://huggingface.co/{repository.id}/tree/{repository.revision or 'main'}, and put in its place a "
+            "folder that holds the model's two files in model/ and the tokenizer's in tokenizer/."
         ) from error
     return folder
 

@@ -18,6 +18,7 @@ Name: TypeAlias = str | os.PathLike[str]
 NANO = "kronos-nano"
 
 _NANO_FOLDER = Path(__file__).parents[1] / "weights" / NANO
+_HOW = "as model.tokenizer in a settings file or with --tokenizer"
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
@@ -47,7 +48,7 @@ def find_sources(name: Name, tokenizer: Name | None, other_models: Sequence[str]
     if isinstance(model, Repository):
         if chosen is None:
             raise BarcastError(
-                f'There is no folder "{name}". If it is a hub id, name its tokenizer too, with --tokenizer: '
+                f'There is no folder "{name}". If it is a hub id, name its tokenizer too, {_HOW}: '
                 f"{', '.join(TOKENIZERS)}, a hub id or a folder."
             )
         return Sources(model.id, model, chosen, Manifest())
@@ -55,7 +56,7 @@ def find_sources(name: Name, tokenizer: Name | None, other_models: Sequence[str]
     folder = _folder(name)
     if chosen is None and not (folder / "tokenizer").is_dir():
         raise BarcastError(
-            f"{folder} has no tokenizer/ folder. Name the model's tokenizer with --tokenizer, "
+            f"{folder} has no tokenizer/ folder. Name the model's tokenizer {_HOW}, "
             "or give a folder that holds both model/ and tokenizer/."
         )
     return Sources(folder.resolve().name, model, chosen or folder / "tokenizer", read_manifest(model))

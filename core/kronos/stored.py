@@ -9,6 +9,7 @@ import numpy as np
 from safetensors.numpy import load_file, save
 
 from core.arrays import Array
+from core.integrity import write_weights
 from core.kronos.checkpoint import WEIGHTS_FILE
 from core.kronos.config import CONFIG_FILE, FINE_HEADS, PredictorConfig, TokenizerConfig, read_object
 from core.kronos.folding import fold_coarse_tokenizer, fold_predictor, fold_tokenizer, rotary_frequencies
@@ -44,7 +45,7 @@ def write_checkpoint(folder: Path, model: Stored, tokenizer: Stored, manifest: M
     for part, stored in ((folder / "model", model), (folder / "tokenizer", tokenizer)):
         part.mkdir()
         (part / CONFIG_FILE).write_text(json.dumps(stored.config, indent=2, sort_keys=True) + "\n", encoding="utf-8")
-        (part / WEIGHTS_FILE).write_bytes(save({**stored.weights, **stored.constants}))
+        write_weights(part / WEIGHTS_FILE, save({**stored.weights, **stored.constants}))
     write_manifest(folder / "model", manifest)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -27,7 +28,7 @@ class Position:
 def write_state(path: Path, position: Position, tensors: dict[str, torch.Tensor]) -> None:
     partial = path.with_suffix(".partial")
     with partial.open("wb") as file:
-        file.write(save(tensors, {"position": json.dumps(vars(position))}))
+        file.write(save(tensors, {"position": json.dumps(vars(position)), "crc32": _checksum(tensors)}))
         file.flush()
         os.fsync(file.fileno())
     partial.replace(path)
@@ -44,7 +45,16 @@ def read_state(path: Path, identity: str, tensors: dict[str, torch.Tensor]) -> P
                 )
             for name, tensor in tensors.items():
                 tensor.copy_(file.get_tensor(name))
+            if file.metadata().get("crc32") not in (None, _checksum(tensors)):
+                raise ValueError("it is damaged")
     except (SafetensorError, ValueError, KeyError, TypeError) as error:
         raise BarcastError(f"Cannot resume from {path} ({error}). Delete it to start that stage again.") from error
     position.checks = [Check(*check) for check in position.checks]
     return position
+
+
+def _checksum(tensors: dict[str, torch.Tensor]) -> str:
+    crc = 0
+    for name in sorted(tensors):
+        crc = zlib.crc32(tensors[name].detach().cpu().numpy().tobytes(), crc)
+    return str(crc)

@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.conftest import ROOT
+from tests.core.test_integrity import zero
 
 MAIN = "1" * 40
 MINI = "NeoQuasar/Kronos-mini/resolve/f4e68697d9d5aed55cef5c96aabc3376bcad9f81"
@@ -116,3 +117,11 @@ def test_a_hub_that_does_not_serve_gives_the_remedy(hub, refusal, variables, cau
     assert "Traceback" not in result.stderr
     for words in ("Cannot get NeoQuasar/Kronos-small", cause, "on another machine", "model/", "tokenizer/"):
         assert words in result.stderr
+    assert "put kronos-nano in its place" in result.stderr
+    assert "--model" not in result.stderr  # the name may have come from a settings file
+
+
+def test_a_download_that_was_zeroed_in_the_cache_is_refused(hub):
+    assert hub.load("kronos-small").returncode == 0
+    zero(next(hub.cache.glob("hub/*Kronos-small/snapshots/*/model.safetensors")), 0.5)
+    assert "holds a stretch of zeros" in hub.load("kronos-small").stderr

@@ -107,9 +107,11 @@ def test_state_of_other_starting_weights_or_a_damaged_one_is_refused(tmp_path):
     loop.fit(Regression(), START, schedule, state_file=state)
     with pytest.raises(BarcastError, match="other starting weights"):
         loop.fit(Regression(), START | {"weight": TRUTH}, schedule, state_file=state)
-    state.write_bytes(state.read_bytes()[:-9])
-    with pytest.raises(BarcastError, match="Delete it"):
-        loop.fit(Regression(), START, schedule, state_file=state)
+    cut = state.read_bytes()[:-9]
+    for damaged in (cut, cut + bytes(9)):
+        state.write_bytes(damaged)
+        with pytest.raises(BarcastError, match="Delete it"):
+            loop.fit(Regression(), START, schedule, state_file=state)
 
 
 def test_plot_draws_a_falling_score_downwards_with_a_point_for_each_check():
