@@ -1,6 +1,7 @@
 """One symbol on one timeframe: which of its bars are closed, whether a forecast is due, and that forecast."""
 
 from bisect import bisect_right
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from bridge.forecasting import Forecasting, Recorded, bars_read
@@ -10,8 +11,7 @@ from config.markets import MarketSettings
 from config.schema import Settings
 from core.bars import Bars
 from core.forecaster import Forecaster
-from core.servertime import ServerTime
-from core.symbols import AssetClass, classify
+from core.servertime import DAY, WEEK, ServerTime
 from strategies.conditions import RECENT_BARS
 from strategies.session import weekend_start
 
@@ -21,6 +21,23 @@ FIRST_BARS = 256  # that a new journal starts with, so that the dashboard has a 
 class Due(NamedTuple):
     bars: Bars
     since: ServerTime
+
+
+@dataclass(frozen=True)
+class _Weekends:
+    are_traded: bool
+
+
+def trades_at_weekends(bars: Bars) -> bool:
+    """Whether there are bars for most of Saturday noon to Sunday noon, on the last two weekends that they cover.
+
+    On any clock, a market that shuts has little or nothing then. The weekend in progress does not count.
+    """
+    times, step = bars.seconds, bars.timeframe.seconds
+    saturday_noon = weekend_start(bars.last_time, 0) + DAY + DAY // 2
+    noons = [noon for noon in (saturday_noon - WEEK, saturday_noon - 2 * WEEK) if noon >= times[0]]
+    counts = [times.searchsorted(noon + DAY) - times.searchsorted(noon - step, "right") for noon in noons]
+    return step <= DAY and 2 * step * int(min(counts, default=0)) > DAY + step
 
 
 def history_depth(chosen: MarketSettings, settings: Settings, model: Forecaster) -> tuple[int, int]:
@@ -43,8 +60,8 @@ class Market:
         self.chosen, self.symbol, self.timeframe = chosen, chosen.symbol, chosen.timeframe
         self.strategy = chosen.strategy or settings.strategy
         self.limits = settings.limits_for(self.symbol)
-        is_crypto = classify(self.symbol).asset_class is AssetClass.CRYPTO
-        self._friday_cutoff = None if is_crypto else self.limits.flat_before_weekend
+        # Remembered, so that a start on a Saturday does not close a coin while its bars are loading.
+        self._weekends = journal.recall(f"weekends of {chosen}", _Weekends) or _Weekends(False)
         self.forecasting = Forecasting(chosen, chosen.model or settings.model, model, journal, recorded)
         self._journal, self._first_bars = journal, first_bars
         self.warm_up, self._depth = history_depth(chosen, settings, model)
@@ -59,7 +76,8 @@ class Market:
 
     def weekend_start(self, time: ServerTime) -> ServerTime | None:
         """Return when the market must be flat for the weekend that `time` is in or before, if it must."""
-        return None if self._friday_cutoff is None else weekend_start(time, self._friday_cutoff)
+        cutoff = self.limits.flat_before_weekend
+        return None if cutoff is None or self._weekends.are_traded else weekend_start(time, cutoff)
 
     def has_new_bar(self, terminal: Terminal, now: ServerTime) -> bool:
         return self._closed_before(terminal, now) != self._read_before
@@ -100,6 +118,8 @@ class Market:
         if not (count := len(times := bars.seconds.data)):
             return
         self.closed = bars if count <= self._depth else bars[-self._depth :]
+        if self.limits.flat_before_weekend is not None:
+            self._learn_weekends(self.closed)
         last = self._journalled
         if new := min(count, self._first_bars) if last is None else count - bisect_right(times, last):
             self._journal.add_bars(self.symbol, bars, count - new)
@@ -107,3 +127,8 @@ class Market:
         if new > 1 and last is not None:
             message = f"{self}: {new} bars closed since the last look. Only the newest may trade."
             self._journal.note(now, "caught up", self.symbol, message)
+
+    def _learn_weekends(self, bars: Bars) -> None:
+        if (are_traded := trades_at_weekends(bars)) != self._weekends.are_traded:
+            self._weekends = _Weekends(are_traded)
+            self._journal.store(f"weekends of {self}", self._weekends)

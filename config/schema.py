@@ -1,8 +1,8 @@
 """Every setting, with its default and its limits."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from config.alerts import AlertSettings
 from config.dashboard import DashboardSettings
@@ -13,9 +13,12 @@ from config.values import NAME_ALONE, Currency, LocalPath
 from core.symbols import AssetClass
 from strategies.follow import Follow
 from strategies.limits import RiskLimits
-from strategies.parameters import Parameters, parsed_by
+from strategies.parameters import Parameters, Percent, parsed_by
 
-_USUAL_COMMISSION = {AssetClass.FOREX: 3.5, AssetClass.METAL: 3.5}
+# A raw-spread account pays about 3.5 dollars a lot. In any other money, a percent of the lot's value comes near it.
+_USUAL_COMMISSION = 3.5
+_NEAR_A_DOLLAR = ("USD", "EUR", "GBP", "CHF", "CAD", "AUD", "NZD", "SGD")
+_USUAL_COMMISSION_PERCENT = {AssetClass.FOREX: 0.0035, AssetClass.METAL: 0.0015}
 
 
 class PaperSettings(Parameters):
@@ -29,19 +32,29 @@ class SymbolSettings(Parameters):
     """From `digits` on, a terminal knows these. Over bar files they replace what is assumed."""
 
     commission_per_lot: float | None = Field(None, ge=0, description="Commission for this symbol.")
+    commission_percent: Percent | None = Field(None, ge=0, le=10, description="The same, of an order's value.")
     max_lots: float | None = Field(None, gt=0, description="Replaces risk.max_lots for this symbol.")
     max_spread_points: float | None = Field(None, gt=0, description="Replaces risk.max_spread_points.")
     digits: int | None = Field(None, ge=0, le=12, description="Decimals of a price.")
     tick_size: float | None = Field(None, gt=0, description="Smallest price step.")
     contract_size: float | None = Field(None, gt=0, description="Units in a lot.")
+    base_currency: Currency | None = Field(None, description="The currency that a long buys.")
     profit_currency: Currency | None = Field(None, description="The currency that prices are in.")
     profit_rate: float | None = Field(None, gt=0, description="Account money that one unit of it buys.")
-    volume_min: float = Field(0.01, gt=0, description="Smallest order, in lots.")
-    volume_step: float = Field(0.01, ge=1e-8, description="Step between order sizes.")
-    volume_max: float = Field(1000, gt=0, description="Largest order.")
-    spread_points: float | None = Field(None, gt=0, description="Spread of the bars that have none.")
-    swap_long_points: float = Field(0, description="Nightly swap of a long; negative is a charge.")
-    swap_short_points: float = Field(0, description="Nightly swap of a short.")
+    volume_min: float | None = Field(None, gt=0, description="Smallest order, in lots.")
+    volume_step: float | None = Field(None, ge=1e-8, description="Step between order sizes.")
+    volume_max: float | None = Field(None, gt=0, description="Largest order.")
+    spread_points: float | None = Field(None, ge=0, description="Replaces the spread of every bar.")
+    spread_multiple: float = Field(1, ge=0, le=1000, description="Multiplies the spread of every bar.")
+    financing_percent: Percent | None = Field(None, ge=0, le=1000, description="Yearly cost of a long or a short.")
+    swap_long_points: float | None = Field(None, description="Nightly swap of a long; negative is a charge.")
+    swap_short_points: float | None = Field(None, description="Nightly swap of a short.")
+
+    @model_validator(mode="after")
+    def _one_overnight_cost(self) -> Self:
+        if self.financing_percent is not None and (self.swap_long_points, self.swap_short_points) != (None, None):
+            raise ValueError("give `financing_percent` or swaps in points, not both")
+        return self
 
 
 class Settings(Parameters):
@@ -58,6 +71,7 @@ class Settings(Parameters):
     dashboard: DashboardSettings = Field(default_factory=DashboardSettings)
     alerts: AlertSettings = Field(default_factory=AlertSettings)
     commission_per_lot: float | None = Field(None, ge=0, description="Each way, in the account currency.")
+    commission_percent: Percent | None = Field(None, ge=0, le=10, description="Each way, of an order's value.")
     symbols: dict[str, SymbolSettings] = Field(default_factory=dict)
     instance: str = Field(
         default_factory=lambda given: "paper" if given.get("mode", "paper") == "paper" else "live",
@@ -82,6 +96,11 @@ class Settings(Parameters):
         own = self.for_symbol(symbol).model_dump(include={"max_lots", "max_spread_points"}, exclude_none=True)
         return self.risk.model_copy(update=own)
 
-    def commission_for(self, symbol: str, asset_class: AssetClass) -> float:
-        given = (self.for_symbol(symbol).commission_per_lot, self.commission_per_lot)
-        return next((rate for rate in given if rate is not None), _USUAL_COMMISSION.get(asset_class, 0.0))
+    def commission_for(self, symbol: str, asset_class: AssetClass, currency: str) -> tuple[float, float]:
+        """Return the commission each way: money a lot, and a percent of the order's value."""
+        for given in (self.for_symbol(symbol), self):
+            if (given.commission_per_lot, given.commission_percent) != (None, None):
+                return given.commission_per_lot or 0.0, given.commission_percent or 0.0
+        if asset_class not in _USUAL_COMMISSION_PERCENT:
+            return 0.0, 0.0
+        return (_USUAL_COMMISSION, 0.0) if currency in _NEAR_A_DOLLAR else (0.0, _USUAL_COMMISSION_PERCENT[asset_class])

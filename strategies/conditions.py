@@ -4,10 +4,55 @@ from math import fsum
 from statistics import median
 from typing import NamedTuple
 
+import numpy as np
+
+from core.arrays import Flags, Ints
 from core.bars import Bars
+from core.servertime import DAY
 from strategies.contract import Contract
 
 RECENT_BARS = 20
+RAW_POINTS = 2  # a spread that comes down to this can come down to 0
+_WEEK_DAYS, _MONTH_DAYS, _SILENT_DAYS = 5, 20, 3  # of trading
+
+
+def count_in_last(window: int, flags: Flags) -> Ints:
+    """Return, for each row, how many of the last `window` rows up to it are flagged."""
+    counts = flags.cumsum()
+    counts[window:] -= counts[:-window].copy()
+    return counts
+
+
+def has_raw_spreads(bars: Bars) -> Flags:
+    """Return, for each bar, whether those up to it show that a spread of 0 is true rather than unrecorded.
+
+    Either the other spreads come close to 0, or 0 is the rule and wider ones keep coming, as at each rollover.
+    """
+    if bars.spread is None:
+        return np.zeros(len(bars), dtype=bool)
+    day, recorded, seen = _bars_a_day(bars), bars.spread > 0, np.arange(1, len(bars) + 1)
+    month, silence = _MONTH_DAYS * day, _SILENT_DAYS * day
+    comes_close = count_in_last(_WEEK_DAYS * day, recorded & (bars.spread <= RAW_POINTS)) > 0
+    wider = count_in_last(month, recorded)
+    is_the_rule = (wider > 0) & (4 * wider <= seen.clip(max=month))
+    fell_silent = (count_in_last(silence, recorded) == 0) & (seen > silence)
+    return comes_close | (is_the_rule & (count_in_last(month, fell_silent) == 0))
+
+
+def _bars_a_day(bars: Bars) -> int:
+    return max(DAY // bars.timeframe.seconds, 1)
+
+
+def _usual_spread_points(bars: Bars, contract: Contract) -> float:
+    if bars.spread is None:
+        return contract.typical_spread_points
+    spreads: list[float] = bars.spread[-RECENT_BARS:].tolist()
+    if contract.typical_spread_points and not all(spreads):
+        day = _bars_a_day(bars)
+        has_any = np.count_nonzero(bars.spread[-_WEEK_DAYS * day :])  # quick to tell, and few files pass it
+        if not (has_any and has_raw_spreads(bars[-(_MONTH_DAYS + _SILENT_DAYS) * day :])[-1]):
+            spreads = [*filter(None, spreads)] or [contract.typical_spread_points]
+    return median(spreads)
 
 
 class Conditions(NamedTuple):
@@ -26,8 +71,7 @@ class Conditions(NamedTuple):
             (top if top > last else last) - (bottom if bottom < last else last)  # `max` and `min` take thrice as long
             for top, bottom, last in zip(high, low, before, strict=True)
         ]
-        spreads = [] if bars.spread is None else [*filter(None, bars.spread[-RECENT_BARS:].tolist())]
-        return cls(close[-1], fsum(true_ranges) / len(close), contract.spread(median(spreads) if spreads else 0))
+        return cls(close[-1], fsum(true_ranges) / len(close), _usual_spread_points(bars, contract) * contract.point)
 
     def price_for(self, lots: float) -> float:
         """Return the price at which `lots` would trade. Bars are bid prices."""

@@ -45,7 +45,7 @@ def enter(view: View, reward_to_risk: float | None, now: Situation, room: Room) 
 
 def _barrier(side: int, now: Situation, room: Room) -> str:
     limits = now.limits
-    if why := room.no_entry or now.account.blocked.get(now.contract.symbol):
+    if why := room.no_entry or now.account.blocked.get(now.contract.symbol) or now.contract.trade_mode.refusal(side):
         return why
     if side == room.shut_side:
         return "it was closed by hand, and the view has not flipped since"

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from core.symbols import AssetClass, classify
 from strategies.account import Calculator, direction_of, money_per_price
 from strategies.contract import Contract
 
@@ -26,7 +25,8 @@ def loss_at_stops(commitments: Sequence[Commitment], calculator: Calculator) -> 
     for held in commitments:
         if not held.stop:
             return float("inf")
-        commission = held.contract.commission_per_lot * abs(held.lots) * (1 if held.is_open else 2)
+        to_open = 0.0 if held.is_open else held.contract.commission(held.price, calculator)
+        commission = abs(held.lots) * (to_open + held.contract.commission(held.stop, calculator))
         loss += held.profit - calculator.profit(held.contract.symbol, held.lots, held.price, held.stop) + commission
     return loss
 
@@ -42,13 +42,11 @@ def margin_to_come(commitments: Sequence[Commitment], calculator: Calculator) ->
 
 def exposures(held: Commitment, calculator: Calculator) -> dict[str, float]:
     """Return what `held` is long or short of, in the account currency. A long EURUSD is long EUR and short USD."""
-    symbol = held.contract.symbol
-    amount = held.lots * held.price * money_per_price(symbol, held.price, calculator)
-    # Brokers give a CFD the same base and profit currency, gold included, so the name is asked first.
-    named = classify(symbol)
-    if named.asset_class in (AssetClass.FOREX, AssetClass.METAL, AssetClass.CRYPTO):
-        return {named.base: amount, named.quote: -amount}
-    return {symbol: amount}
+    contract = held.contract
+    amount = held.lots * held.price * money_per_price(contract.symbol, held.price, calculator)
+    if contract.base_currency in ("", contract.profit_currency):
+        return {contract.symbol: amount}
+    return {contract.base_currency: amount, contract.profit_currency: -amount}
 
 
 def lots_within_exposure(

@@ -73,14 +73,17 @@ def make_plan(
     tracks = []
     for bars in map(without_weekend_strays, files):
         chosen, first = _market_for(bars, settings), 0 if start is None else int(bars.seconds.searchsorted(start))
-        unconverted = Recording(bars, assume_contract(bars, settings), 1.0)
+        unconverted = Recording(bars, assume_contract(bars, settings, first), 1.0)
         tracks.append(Track(chosen, unconverted, load(chosen.model or settings.model), first))
         tracks[-1].check(settings)
     tracks.sort(key=lambda track: _rank(track.chosen, settings))
     currency, tracks = _in_one_currency(tracks, settings)
     sizes = {bars.symbol: len(bars) for bars in files}
     remarks = (
-        *(describe(track.recording, currency, sizes[track.bars.symbol] - len(track.bars)) for track in tracks),
+        *(
+            describe(one.recording, currency, settings, sizes[one.bars.symbol] - len(one.bars), one.first)
+            for one in tracks
+        ),
         f"The account is on paper, in {currency}, at 1:{settings.paper.leverage:g}, with slippage_points of "
         f"{settings.paper.slippage_points:g}. To change any of this, set `paper` and `symbols` in the settings.",
         *unused_settings([track.bars.symbol for track in tracks], settings),
@@ -102,8 +105,6 @@ def _check_files(files: Sequence[Bars], start: ServerTime | None) -> None:
         seen[bars.symbol.casefold()] = bars
         if start is not None and bars.last_time <= start:
             raise BarcastError(f"{bars!r} has no bars after {format_time(start)}. Give an earlier --start.")
-        if bars.low.min() <= 0:
-            raise BarcastError(f"Forecasts are of log returns, and {bars!r} has a price that is not above zero.")
 
 
 def _is_same(one: MarketSettings, other: MarketSettings) -> bool:

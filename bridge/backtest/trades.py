@@ -29,6 +29,10 @@ def read_trades(journal: Journal, plan: Plan, account: Account) -> list[Trade]:
         quote = terminal.quote(symbol)
         return quote.ask - quote.bid
 
+    def slippage_of(fill: Fill) -> float:
+        terminal.time = fill.time
+        return terminal.contract(fill.symbol).slippage(plan.settings.paper.slippage_points)
+
     for fills in fills_by_position(journal):
         entry, last, symbol = fills[0], fills[-1], fills[0].symbol
         held = still_open.get(entry.position)
@@ -36,8 +40,7 @@ def read_trades(journal: Journal, plan: Plan, account: Account) -> list[Trade]:
         spread = sum(money(fill, spread_at(symbol, fill.time)) for fill in fills if fill.lots > 0)
         if held and held.lots < 0:
             spread += money(entry, spread_at(symbol, last_quotes[symbol]))
-        slip = plan.settings.paper.slippage_points * terminal.contract(symbol).point
-        slippage = sum(money(fill, slip) for fill in fills if fill.cause != Cause.TAKE_PROFIT)
+        slippage = sum(money(fill, slippage_of(fill)) for fill in fills if fill.cause != Cause.TAKE_PROFIT)
         trade = trade_of(fills, held)
         is_cut_short = trade.exit == Cause.SIGNAL and last.time == last_quotes[symbol]
         trades.append(

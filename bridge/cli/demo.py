@@ -74,7 +74,7 @@ def demo(
     recording = record(bars, contract, currency, settings)
     strays = len(in_file) - len(bars)
     remarks = (
-        describe(recording, currency, strays),
+        describe(recording, currency, settings, strays),
         f"The account is in {currency}, at 1:{settings.paper.leverage:g}. To change any of this, give --settings a "
         f"file with `symbols: {{{contract.symbol}: {{contract_size: ...}}}}`.",
         *unused_settings([bars.symbol], settings),

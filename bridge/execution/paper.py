@@ -64,6 +64,8 @@ class PaperBroker:
             if quoted < signal.issued or self._terminal.now() - quoted > STALE_QUOTE_SECONDS:
                 return Outcome(Status.RETRY, "market closed")
             if order.action is Action.OPEN:
+                if why := self._terminal.trade_mode(order.symbol).refusal(order.lots):
+                    raise RejectedError(why)
                 self._broker.open(order.symbol, order.lots, order.stop, order.take_profit)
             elif order.action is Action.CLOSE:
                 self._broker.close(order.position, abs(order.lots))

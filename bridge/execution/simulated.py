@@ -50,27 +50,27 @@ class SimulatedBroker:
         self._move(symbol, Quote(bar.time, bar.close, bar.close + spread), bar.open, bar.high, bar.low)
 
     def open(self, symbol: str, lots: float, stop: float, take_profit: float = 0.0) -> Position:
-        price, margin = self._entry(symbol, lots, stop, take_profit)
+        price, margin, commission = self._entry(symbol, lots, stop, take_profit)
         quote = self.ledger.quotes[symbol]
         position = self._valued(
             Position(self._next_ticket(), symbol, lots, quote.time, price, stop, take_profit), quote
         )
         self.ledger.positions[position.ticket] = position
         self.ledger.margins[position.ticket] = margin
-        self._book(position, lots, price, Cause.SIGNAL)
+        self._book(position, lots, price, Cause.SIGNAL, commission)
         return position
 
     def add(self, ticket: int, lots: float, stop: float, take_profit: float = 0.0) -> None:
         """Enlarge a position by `lots`. It takes the average price, and these stops."""
         held = self._position(ticket)
         added = direction_of(held.lots) * lots
-        price, margin = self._entry(held.symbol, added, stop, take_profit)
+        price, margin, commission = self._entry(held.symbol, added, stop, take_profit)
         total = round(held.lots + added, 8)
         average = round((held.lots * held.open_price + added * price) / total, 12)
         position = replace(held, lots=total, open_price=average, stop=stop, take_profit=take_profit)
         self.ledger.positions[ticket] = self._valued(position, self.ledger.quotes[held.symbol])
         self.ledger.margins[ticket] += margin
-        self._book(position, added, price, Cause.SIGNAL)
+        self._book(position, added, price, Cause.SIGNAL, commission)
 
     def close(self, ticket: int, lots: float | None = None, cause: Cause = Cause.SIGNAL) -> None:
         """Close `lots` of a position at the market, or all of it."""
@@ -109,8 +109,8 @@ class SimulatedBroker:
             self.close(min(account.positions, key=self.open_profit).ticket, cause=Cause.STOP_OUT)
         return account
 
-    def _entry(self, symbol: str, lots: float, stop: float, take_profit: float) -> tuple[float, float]:
-        """Return the price and the margin of an entry that the broker accepts."""
+    def _entry(self, symbol: str, lots: float, stop: float, take_profit: float) -> tuple[float, float, float]:
+        """Return the price, the margin and the commission of an entry that the broker accepts."""
         if self._exchange.contract(symbol).floor_lots(abs(lots)) != abs(lots) or not lots:
             raise RejectedError("invalid volume")
         self.check_stops(symbol, lots, stop, take_profit)
@@ -118,7 +118,7 @@ class SimulatedBroker:
         margin, account = self._exchange.margin(symbol, lots, price), self.account()
         if margin > account.equity - account.margin:
             raise RejectedError("not enough money")
-        return price, margin
+        return price, margin, self._commission(symbol, lots, price)
 
     def _move(self, symbol: str, last: Quote, first_bid: float, high: float, low: float) -> None:
         before = self.ledger.quotes.get(symbol, last)
@@ -147,7 +147,8 @@ class SimulatedBroker:
             price = self._slipped(position.symbol, side * min(mirrored(first_bid), stop), -side)
             self._reduce(position, abs(position.lots), price, Cause.STOP)
         elif take_profit and mirrored(best) >= take_profit:
-            self._reduce(position, abs(position.lots), side * max(mirrored(first_bid), take_profit), Cause.TAKE_PROFIT)
+            price = self._on_grid(position.symbol, side * max(mirrored(first_bid), take_profit), -side)
+            self._reduce(position, abs(position.lots), price, Cause.TAKE_PROFIT)
 
     def _with_swap(self, position: Position, before: Quote, time: ServerTime) -> Position:
         contract = self._exchange.contract(position.symbol)
@@ -158,7 +159,7 @@ class SimulatedBroker:
     def _reduce(self, position: Position, lots: float, price: float, cause: Cause) -> None:
         share, closed = lots / abs(position.lots), direction_of(position.lots) * lots
         profit = round(share * self._profit_at(position, price), 2)
-        swap = round(position.swap * share, 2)
+        swap, commission = round(position.swap * share, 2), self._commission(position.symbol, lots, price)
         if left := round(position.lots - closed, 8):
             rest = replace(
                 position, lots=left, swap=round(position.swap - swap, 2), profit=position.profit * (1 - share)
@@ -167,13 +168,19 @@ class SimulatedBroker:
             self.ledger.margins[position.ticket] *= 1 - share
         else:
             del self.ledger.positions[position.ticket], self.ledger.margins[position.ticket]
-        self._book(position, -closed, price, cause, profit, swap)
+        self._book(position, -closed, price, cause, commission, profit, swap)
 
     def _book(
-        self, position: Position, lots: float, price: float, cause: Cause, profit: float = 0.0, swap: float = 0.0
+        self,
+        position: Position,
+        lots: float,
+        price: float,
+        cause: Cause,
+        commission: float,
+        profit: float = 0.0,
+        swap: float = 0.0,
     ) -> None:
         symbol, opens = position.symbol, lots * position.lots > 0
-        commission = round(0.0 - self._exchange.contract(symbol).commission_per_lot * abs(lots), 2)
         self.ledger.balance = round(self.ledger.balance + profit + commission + swap, 2)
         time, ticket = self.ledger.quotes[symbol].time, self._next_ticket()
         self.fills.append(
@@ -188,8 +195,17 @@ class SimulatedBroker:
             raise RejectedError("invalid stops")
 
     def _slipped(self, symbol: str, price: float, lots: float) -> float:
+        slippage = self._exchange.contract(symbol).slippage(self._slippage_points)
+        return self._on_grid(symbol, price + direction_of(lots) * slippage, lots)
+
+    def _on_grid(self, symbol: str, price: float, lots: float) -> float:
+        """Round against the trader, but not for the noise beyond a price's last digit."""
         contract = self._exchange.contract(symbol)
-        return round(price + direction_of(lots) * self._slippage_points * contract.point, contract.digits)
+        return contract.round_price(round(price, contract.digits), direction_of(lots))
+
+    def _commission(self, symbol: str, lots: float, price: float) -> float:
+        """It may need the exchange, which may fail, so it is worked out before the ledger changes."""
+        return round(0.0 - abs(lots) * self._exchange.contract(symbol).commission(price, self._exchange), 2)
 
     def held(self, symbol: str) -> list[Position]:
         return [position for position in self.ledger.positions.values() if position.symbol == symbol]

@@ -10,7 +10,7 @@ from core.servertime import ServerTime
 from core.timeframes import Timeframe
 from core.zones import ClockRule
 from strategies.account import Calculator, Position, Quote
-from strategies.contract import Contract
+from strategies.contract import Contract, TradeMode
 
 if TYPE_CHECKING:
     from core.bars import Bars
@@ -41,6 +41,9 @@ class Terminal(Calculator, Protocol):
     def clock_rule(self) -> ClockRule: ...
 
     def contract(self, symbol: str) -> Contract: ...
+
+    def trade_mode(self, symbol: str) -> TradeMode:
+        """Return what may be opened just now. A contract may be hours old."""
 
     def quote(self, symbol: str) -> Quote:
         """Return the last quote, however old it is."""

@@ -16,7 +16,7 @@ from core.servertime import ServerTime
 from core.timeframes import Timeframe
 from core.zones import NEW_YORK_PLUS_7, ClockRule
 from strategies.account import Position, Quote
-from strategies.contract import Contract
+from strategies.contract import Contract, TradeMode
 
 _NOTHING_TO_READ = nullcontext()
 
@@ -36,6 +36,14 @@ class Recording:
     contract: Contract
     profit_rate: float  # account money per unit of the profit currency, before the `legs`
     legs: tuple[Leg, ...] = ()
+    # Where the terms change with the prices: the one in force once 0, 1, 2... bars have closed. `contract` is then
+    # that of the first bar played.
+    contracts: Sequence[Contract] = ()
+
+    @property
+    def digits(self) -> int:
+        """The decimals that show every price."""
+        return max(contract.digits for contract in self.contracts or [self.contract])
 
 
 class _Seen(NamedTuple):
@@ -46,6 +54,7 @@ class _Seen(NamedTuple):
     has_ended: bool
     bar: Bar
     quote: Quote
+    contract: Contract
 
 
 class _Tape:
@@ -58,6 +67,7 @@ class _Tape:
         self.times: Sequence[int] = bars.seconds.data
         spread = np.zeros(len(bars)) if bars.spread is None else bars.spread
         self._columns = [column.data for column in (bars.open, bars.high, bars.low, bars.close, spread)]
+        self._contracts = recording.contracts
         self._seen: _Seen | None = None
 
     def at(self, now: ServerTime) -> _Seen:
@@ -77,8 +87,9 @@ class _Tape:
         closes = self.bars.timeframe.close_time(opened)
         has_ended = closes <= now
         bar = self.whole_bar(index) if has_ended else Bar(opened, price, price, price, price, spread)
-        ask = round(bar.close + self.contract.spread(spread), self.contract.digits)
-        return _Seen(now, index, has_ended, bar, Quote(closes - 1 if has_ended else opened, bar.close, ask))
+        contract = self._contracts[index + has_ended] if self._contracts else self.contract
+        ask = round(bar.close + contract.spread(spread), contract.digits)
+        return _Seen(now, index, has_ended, bar, Quote(closes - 1 if has_ended else opened, bar.close, ask), contract)
 
 
 class ReplayTerminal:
@@ -107,7 +118,11 @@ class ReplayTerminal:
         return self._clock
 
     def contract(self, symbol: str) -> Contract:
-        return self._tapes[symbol].contract
+        tape = self._tapes[symbol]
+        return tape.at(self.time).contract if self.time >= tape.times[0] else tape.contract
+
+    def trade_mode(self, symbol: str) -> TradeMode:
+        return self.contract(symbol).trade_mode
 
     def quote(self, symbol: str) -> Quote:
         return self._tapes[symbol].at(self.time).quote

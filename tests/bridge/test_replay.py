@@ -172,7 +172,7 @@ def test_a_contract_is_assumed_from_name_and_digits(symbol, price, digits, size,
 
 def test_digits_are_seen_through_float32_noise():
     bars = random_bars(100, price=1228, digits=2)
-    assert price_digits(replace(bars, close=bars.close.astype(np.float32).astype(float).round(6))) == 2
+    assert price_digits(replace(bars, close=bars.close.astype(np.float32).astype(float).round(6)))[-1] == 2
 
 
 def test_settings_override_the_assumed_contract():

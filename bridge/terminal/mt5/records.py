@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from core.servertime import weekday_from_mql5
-from strategies.contract import Contract, Swap, SwapUnit
+from strategies.contract import Contract, Swap, SwapUnit, TradeMode
 
 Record: TypeAlias = Mapping[str, Any]
 
@@ -25,7 +25,9 @@ _SWAP_UNITS = {
     6: SwapUnit.PERCENT_OF_OPEN,
     7: SwapUnit.POINTS,  # these two reopen the position, that many points away
     8: SwapUnit.POINTS,
+    9: SwapUnit.PROFIT_CURRENCY,  # MQL5 has it, and the package has no name for it
 }
+_TRADE_MODES = dict(enumerate(TradeMode))
 _SWAP_CURRENCY_FIELDS = {2: "currency_base", 3: "currency_margin"}
 
 
@@ -79,7 +81,9 @@ def read_facts(terminal: Record, account: Record, to_local: Callable[[str], Path
     )
 
 
-def read_contract(info: Record, account_currency: str, spread_points: float, commission_per_lot: float) -> Contract:
+def read_contract(
+    info: Record, account_currency: str, spread_points: float, commission_per_lot: float, commission_percent: float = 0
+) -> Contract:
     return Contract(
         symbol=info["name"],
         digits=info["digits"],
@@ -94,6 +98,8 @@ def read_contract(info: Record, account_currency: str, spread_points: float, com
         typical_spread_points=spread_points,
         commission_per_lot=commission_per_lot,
         swap=_read_swap(info, account_currency),
+        commission_percent=commission_percent,
+        trade_mode=_TRADE_MODES.get(info["trade_mode"], TradeMode.DISABLED),
     )
 
 

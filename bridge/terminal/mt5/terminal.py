@@ -24,7 +24,7 @@ from core.servertime import ServerTime
 from core.timeframes import Timeframe
 from core.zones import ClockRule
 from strategies.account import Position, Quote
-from strategies.contract import Contract
+from strategies.contract import Contract, TradeMode
 
 T = TypeVar("T")
 
@@ -82,6 +82,9 @@ class Mt5Terminal:
 
     def contract(self, symbol: str) -> Contract:
         return self._contracts.of(symbol)
+
+    def trade_mode(self, symbol: str) -> TradeMode:
+        return self._contracts.of(symbol, afresh=True).trade_mode
 
     def is_withdrawn(self, symbol: str) -> bool:
         return self.connection.call("symbol_info", symbol).code == Code.NOT_FOUND
