@@ -23,6 +23,8 @@ Location: TypeAlias = tuple[str | int, ...]
 # In double quotes YAML reads the \t of "C:\temp" as a tab. No setting has a use for escapes.
 _QUOTED_BACKSLASHES = re.compile(r'(?<=[\s\[,])"([^"\n]*\\[^"\n]*)"')
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251", "gb18030", "cp932"]
+# Text copied from a web page or a chat brings no-break spaces and code fences.
+_PASTED = re.compile(r"^[ \xa0-]+|\xa0*:\xa0+|^```\w*", re.MULTILINE)
 _BLOCK_START = re.compile(r"^(?=[^\s#-])", re.MULTILINE)
 _NOTHING = ("", "~", "null", "Null", "NULL")
 
@@ -36,7 +38,8 @@ class Document:
     @classmethod
     def read(cls, path: Path, *, lenient: bool = False) -> "Document":
         """`lenient` leaves out each top-level block that cannot be read, where otherwise the file is refused."""
-        text = _QUOTED_BACKSLASHES.sub(_single_quoted, cls(path)._text(lenient)).expandtabs(4)
+        text = _PASTED.sub(_as_typed, cls(path)._text(lenient))
+        text = _QUOTED_BACKSLASHES.sub(_single_quoted, text).expandtabs(4)
         try:
             return cls._parse(path, text)
         except BarcastError:
@@ -116,6 +119,10 @@ class Document:
             else:
                 mapping[key] = value
         return merged | mapping
+
+
+def _as_typed(match: re.Match[str]) -> str:
+    return "" if "`" in match[0] else match[0].replace("\xa0", " ")
 
 
 def _single_quoted(match: re.Match[str]) -> str:

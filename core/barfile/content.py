@@ -3,6 +3,7 @@
 import gzip
 import io
 import lzma
+import re
 import warnings
 import zlib
 from datetime import datetime
@@ -25,6 +26,7 @@ _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"
 _LETTERED_BYTES = 256
 _GZIP, _ZIP, _PARQUET, _OLD_EXCEL = b"\x1f\x8b", b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0"
 _CELL_BYTES = 32  # about what a cell takes while it is read
+_ROW_OF_NUMBERS = re.compile(r"\d(?:[,;\t|][^\d\n]{0,4}\d[^,;\t|\n]*+){4}")
 _DAMAGED = "the {} file is cut short or damaged. Copy or download it again."
 
 
@@ -92,21 +94,23 @@ def _unzipped(name: str, data: bytes) -> tuple[str, bytes]:
 
 
 def _first_sheet(data: bytes) -> str:
-    """Return the sheet as CSV, since it may have titles, totals and dates as text, as a text file may."""
+    """Return the first sheet with rows of numbers as CSV, since it may have titles and totals as a text file may."""
     try:
         with ZipFile(io.BytesIO(data)) as archive:
             _refuse_large(sum(member.file_size for member in archive.infolist()))
         with warnings.catch_warnings(action="ignore"), pd.ExcelFile(io.BytesIO(data), engine="openpyxl") as workbook:
-            sheet = workbook.book.worksheets[0]
-            _refuse_large((sheet.max_row or 0) * (sheet.max_column or 0) * _CELL_BYTES)
-            cells = pd.read_excel(workbook, header=None, dtype=object, na_filter=False)
+            for sheet in workbook.book.worksheets:
+                _refuse_large((sheet.max_row or 0) * (sheet.max_column or 0) * _CELL_BYTES)
+                cells = pd.read_excel(workbook, sheet.title, header=None, dtype=object, na_filter=False)
+                # A column of times that was filled by adding 1/24 drifts by milliseconds.
+                cells = cells.map(lambda cell: pd.Timestamp(cell).round("s") if isinstance(cell, datetime) else cell)
+                if _ROW_OF_NUMBERS.search(text := cells.to_csv(header=False, index=False)):
+                    return text
     except BarcastError:
         raise
     except Exception:  # openpyxl lets through whatever its zip and XML readers raise
         raise BarcastError("this is a damaged workbook, or another kind of archive. Save it as xlsx or CSV.") from None
-    # A column of times that was filled by adding 1/24 drifts by milliseconds.
-    cells = cells.map(lambda cell: pd.Timestamp(cell).round("s") if isinstance(cell, datetime) else cell)
-    return cells.to_csv(header=False, index=False)
+    raise BarcastError("there are no bars: no sheet has a row with a time and prices. Export the bars again.")
 
 
 def _parquet(data: bytes) -> pd.DataFrame:

@@ -102,6 +102,11 @@ def test_a_password_in_the_file_is_refused_and_not_shown(load, typed):
     assert "hunter2" not in str(caught.value)
 
 
+def test_settings_pasted_from_a_web_page_read_as_if_typed(load):
+    settings = load("```yaml\nmodel:\xa0garch\nterminal:\n\xa0\xa0server:\xa0My\xa0Broker\n```\n")
+    assert (settings.model.name, settings.terminal.server) == ("garch", "My\xa0Broker")
+
+
 def test_a_western_ansi_path_keeps_its_letters(load):
     assert load("model: garch\nterminal:\n  path: C:\\Jürgen", "cp1252").terminal.path == "C:\\Jürgen"
 

@@ -138,7 +138,7 @@ def test_a_zip_file_gives_the_bars_and_the_symbol_of_the_file_inside(read, layou
 
 
 @pytest.mark.parametrize("form", ["times that drift", "date and time", "text in one column", "zipped"])
-def test_a_workbook_gives_the_bars_of_its_first_sheet(tmp_path, form):
+def test_a_workbook_gives_its_first_sheet_of_bars(tmp_path, form):
     frame, path = HOURLY[:60].to_frame().reset_index(), tmp_path / "XAUUSD_H1.xlsx"
     if form == "times that drift":
         frame["time"] -= pd.Timedelta(milliseconds=4)
@@ -147,7 +147,9 @@ def test_a_workbook_gives_the_bars_of_its_first_sheet(tmp_path, form):
     elif form == "text in one column":
         header, *lines = frame.to_csv(index=False).splitlines()
         frame = pd.DataFrame({header: lines})
-    frame.to_excel(path, index=False, startrow=2)
+    with pd.ExcelWriter(path) as workbook:
+        pd.DataFrame(["Exported 2024-02-01 10:30:00, in USD"]).to_excel(workbook, sheet_name="Notes")
+        frame.to_excel(workbook, sheet_name="Bars", index=False, startrow=2)
     if form == "zipped":
         path.write_bytes(zipped({path.name: path.read_bytes(), "report.txt": ""}))
     bars = read_bars(path)
