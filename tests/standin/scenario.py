@@ -21,6 +21,7 @@ class Scenario:
 
     clock: str = "new-york+7"
     offset_seconds: float = 0.0  # added to the PC's clock, in a child process
+    held_at: float | None = None  # a child process's time, if it is not to run with the PC's clock
     symbols: list = field(default_factory=lambda: [*FX_PAIRS, "XAUUSD", "BTCUSD"])
     listings: dict = field(default_factory=dict)  # by symbol, the fields of its `Listing` to replace
     symbol_fields: dict = field(default_factory=dict)  # by symbol, the fields of `symbol_info` to replace
@@ -116,7 +117,7 @@ class FileWorld(_World):
         status = self.path.stat()
         if (version := (status.st_ino, status.st_mtime_ns, status.st_size)) != self._version:
             self._version, self._scenario = version, Scenario(**json.loads(self.path.read_text()))
-        return self._scenario, time.time() + self._scenario.offset_seconds
+        return self._scenario, self._scenario.held_at or time.time() + self._scenario.offset_seconds
 
     def change(self, **fields):
         from filelock import FileLock
@@ -128,6 +129,7 @@ class FileWorld(_World):
     def save(self, scenario):
         draft = self.path.with_suffix(f".{os.getpid()}")
         draft.write_text(json.dumps(asdict(scenario)))
+        os.utime(draft, ns=(time.time_ns(),) * 2)  # the file system's own stamp is too coarse to tell two saves apart
         draft.replace(self.path)
         self._version = None
 

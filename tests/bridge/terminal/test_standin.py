@@ -4,6 +4,7 @@ import json
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from bridge.terminal.mt5.rates import RATES_DTYPE
@@ -104,3 +105,37 @@ def test_a_symbol_is_what_its_listing_says(symbol, listing, described, trades_on
     assert (info.currency_base, info.currency_profit, info.trade_calc_mode, info.path) == described
     newest = package.copy_rates_from_pos(symbol, 1, 0, 1)["time"][0]
     assert newest == utc("2024-03-09 14:00" if trades_on_saturday else "2024-03-08 23:59")
+
+
+def test_a_files_minutes_are_served_as_they_happen_and_no_sooner(tmp_path):
+    (path := tmp_path / "minutes.csv").write_text(
+        "time,open,high,low,close,tick_volume,spread\n"
+        "2024-07-02 10:59:00,1.2,1.2,1.2,1.2,5,0\n"
+        "2024-07-02 11:01:00,1.3,1.5,1.1,1.4,60,70\n"
+        "2024-07-02 11:30:00,1.6,1.9,1.0,1.7,60,20\n"
+    )
+    package, stopwatch = attached("2024-07-02 08:00:00", clock="utc", listings={"EURUSD": {"bars": str(path)}})
+    package.symbol_select("EURUSD")
+    for moment, last_tick, bar in [
+        ("08:00:30", (1.2, 1.2), ("07:00", 1.2, 1.2, 1.2, 1.2, 5, 0)),
+        ("08:01:00", (1.3, 1.3007), ("08:00", 1.3, 1.3, 1.3, 1.3, 1, 70)),
+        ("08:29:59", (1.4, 1.4007), ("08:00", 1.3, 1.5, 1.1, 1.4, 60, 70)),
+        ("08:30:20", (1.0, 1.0002), ("08:00", 1.3, 1.6, 1.0, 1.0, 81, 20)),
+        ("12:00:00", (1.7, 1.7002), ("08:00", 1.3, 1.9, 1.0, 1.7, 120, 20)),
+    ]:
+        stopwatch.sleep(utc(f"2024-07-02 {moment}") - stopwatch.true_utc)
+        assert package.symbol_info_tick("EURUSD")[1:3] == last_tick
+        newest = package.copy_rates_from_pos("EURUSD", Timeframe.H1.value, 0, 1)[0].item()
+        assert newest[:7] == (utc(f"2024-07-02 {bar[0]}"), *bar[1:])
+
+
+@pytest.mark.parametrize(("timeframe", "period"), [("M1", "min"), ("M15", "15min"), ("H4", "4h"), ("D1", "D")])
+def test_real_bars_of_any_timeframe_are_those_that_pandas_makes_of_the_minutes(shared, timeframe, period):
+    path = shared / "market/fine/EURUSD_M1.csv.gz"
+    minutes = pd.read_csv(path, index_col="time", parse_dates=True, nrows=80_000)[:"2025-03-12 13:06"]
+    merged = {"open": "first", "high": "max", "low": "min", "close": "last", "tick_volume": "sum", "spread": "min"}
+    expected = minutes.resample(period).agg(merged).dropna()
+    package, _ = attached("2025-03-12 10:06:59", listings={"EURUSD": {"bars": str(path)}})
+    rates = package.copy_rates_from_pos("EURUSD", Timeframe[timeframe].value, 0, 99_999)
+    np.testing.assert_array_equal(rates["time"].astype("datetime64[s]"), expected.index)
+    np.testing.assert_array_equal(rates[list(merged)].tolist(), expected)
