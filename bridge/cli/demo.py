@@ -45,6 +45,7 @@ def demo(
 ) -> None:
     """Replay bars through the whole loop, on a paper account."""
     from bridge.backtest import Plan
+    from bridge.backtest.cautions import find_cautions
     from bridge.backtest.exports import export_replay
     from bridge.backtest.trades import read_trades, total_costs
     from bridge.exports import refuse_strangers
@@ -91,21 +92,20 @@ def demo(
         track = Track(MarketSettings(symbol=bars.symbol, timeframe=bars.timeframe), recording, model)
         plan = Plan((track,), settings, currency, remarks)
         with Journal(kept.journal, read_only=True) as journal:
-            trades = read_trades(journal, plan, account)
+            trades, cautions = read_trades(journal, plan, account), list(find_cautions(plan, journal))
             page = demo_page(plan, journal, summary, account, trades, is_seen)
             with report_written(page, report, (out or Path()) / "barcast-demo.html") as path:
                 caveat = "This shows that the loop works. These bars are no evidence of an edge: " + (
                     "they are from the period that the model was trained on." if is_seen else "see `barcast backtest`."
                 )
                 if as_json:
-                    print_json(
-                        _as_json(plan, summary, account) | {"note": caveat, "stray_bars": strays, "report": path}
-                    )
+                    notes = {"note": caveat, "cautions": cautions, "stray_bars": strays, "report": path}
+                    print_json(_as_json(plan, summary, account) | notes)
                 else:
                     where = kept.journal if home else "not kept; give --home DIR to keep it and the signal file"
                     facts = _facts(plan, summary, account, total_costs(trades))
                     print_facts(facts | {"Journal": where, "Report": path or "not written"})
-                    print(f"\n{caveat}")
+                    print("", *cautions, caveat, sep="\n")
                 if out:
                     print_remarks(f"Wrote {', '.join(export_replay(journal, plan, trades, out))} to {out}.")
 

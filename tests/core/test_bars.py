@@ -59,6 +59,12 @@ def test_a_bad_bar_is_refused_by_its_time(column, value, cause):
         ("BTCUSDT", ("crypto", "BTC", "USD")),
         ("US100Cash#", ("index", "INDEX", "USD")),
         ("DE40", ("index", "INDEX", "EUR")),
+        ("EURUSDc", ("forex", "EUR", "USD")),
+        ("XAUUSDc", ("metal", "XAU", "USD")),
+        ("JPY=X", ("forex", "USD", "JPY")),
+        ("EURGBP=X", ("forex", "EUR", "GBP")),
+        ("RONUSDT", ("crypto", "RON", "USD")),
+        ("KAS-EUR", ("other", "KAS", "EUR")),
         ("AAPL", ("other", "AAPL", "USD")),
     ],
 )

@@ -85,6 +85,19 @@ def test_exposure_nets_across_symbols():
     assert target_for(-1.0, others=[CABLE], limits=limits).lots == -0.13
 
 
+def test_exposure_goes_by_the_contracts_currencies_whatever_the_symbol_is_called():
+    limits = {"max_exposure_percent": 300}
+    renamed = replace(CABLE, contract=replace(GBPUSD, symbol="Cable"))
+    share = replace(CABLE, contract=replace(GBPUSD, base_currency="USD"))
+    assert target_for(1.0, others=[renamed], limits=limits).lots == 0.04
+    assert target_for(1.0, others=[share], limits=limits).lots == 0.13
+
+
+def test_a_percent_commission_counts_towards_the_risk():
+    # A lot loses 357 at its stop, and pays 110.06 to open and 109.70 to close. 50 / 576.76 rounds down to 0.08.
+    assert target_for(5.0, contract=replace(EURUSD, commission_per_lot=0, commission_percent=0.1)).lots == 0.08
+
+
 def test_signals_still_to_fill_take_their_margin():
     # 5% of equity is 500. Cable will take 250, and a lot of EURUSD takes 1,100.57.
     wide = {"max_margin_percent": 5, "risk_per_trade_percent": 5}

@@ -1,6 +1,7 @@
 """Symbols' contracts, read again now and then because brokers change swaps and limits."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -43,6 +44,8 @@ class Contracts:
         spread, currency = self._recent_spread(info), self._connection.facts.currency
         commission = self._settings.commission_for(symbol, _asset_class(info), currency)
         contract = read_contract(info, currency, self._guess_spread(info) if spread is None else spread, *commission)
+        if base_currency := self._settings.for_symbol(symbol).base_currency:
+            contract = replace(contract, base_currency=base_currency)
         lasts = _KEEP_SECONDS if contract.trade_mode is TradeMode.FULL else _KEEP_RESTRICTED_SECONDS
         self._known[symbol] = (contract, elapsed + (_KEEP_GUESS_SECONDS if spread is None else lasts))
         return contract

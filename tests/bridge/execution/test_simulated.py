@@ -35,6 +35,23 @@ def test_a_round_trip_pays_spread_slippage_and_commission():
     assert broker.account().balance == 10_000 - 10 - 4 - 7
 
 
+def test_a_percent_commission_is_of_each_deals_value():
+    broker = broker_at(contract=replace(EURUSD, commission_per_lot=1, commission_percent=0.1))
+    ticket = broker.open("EURUSD", -2.0, 1.3).ticket
+    broker.tick("EURUSD", Quote(MONDAY, 1.0499, 1.05))
+    broker.close(ticket)
+    assert [fill.commission for fill in broker.fills] == [-2 - 220, -2 - 210]
+
+
+@given(st.sampled_from([1, -1]), st.integers(1, 40), st.floats(0, 30), st.floats(1.08, 1.12))
+def test_every_fill_is_on_the_tick_grid(side, tick_points, slippage, gap):
+    broker = broker_at(slippage=slippage, contract=replace(EURUSD, tick_size=tick_points * 1e-5))
+    broker.open("EURUSD", side, 1.1 - side * 0.005, 1.1 + side * 0.005)
+    broker.sweep("EURUSD", Bar(MONDAY + 60, gap, 1.13, 1.07, 1.1, 10))
+    assert [round(fill.price * 1e5, 4) % tick_points for fill in broker.fills] == [0, 0]
+    assert side * broker.fills[0].price >= side * (1.1001 if side > 0 else 1.1)
+
+
 def test_a_stop_fills_at_its_price_less_slippage():
     assert exit_after(1, 1.095, 0, 1.1, 1.1, 1.09, 1.099, slippage=1) == [(Cause.STOP, 1.09499)]
 

@@ -185,6 +185,12 @@ def test_a_price_path_from_a_quiet_spell_starts_at_the_bar_before_it():
         ({"swap_mode": 3, "currency_margin": "JPY", "swap_rollover3days": 0}, SwapUnit.PROFIT_CURRENCY, 6),
         ({"swap_mode": 3, "currency_margin": "USD"}, SwapUnit.ACCOUNT_CURRENCY, 2),
         ({"swap_mode": 6, "swap_rollover3days": 7}, SwapUnit.PERCENT_OF_OPEN, None),
+        ({"swap_mode": 0}, SwapUnit.NONE, 2),
+        ({"swap_mode": 4}, SwapUnit.ACCOUNT_CURRENCY, 2),
+        ({"swap_mode": 5}, SwapUnit.PERCENT_OF_CURRENT, 2),
+        ({"swap_mode": 7}, SwapUnit.POINTS, 2),
+        ({"swap_mode": 8}, SwapUnit.POINTS, 2),
+        ({"swap_mode": 9}, SwapUnit.PROFIT_CURRENCY, 2),
         ({"swap_mode": 42}, SwapUnit.NONE, 2),
     ],
 )
@@ -197,6 +203,20 @@ def test_commission_comes_from_the_settings():
     chosen = Settings(model="garch", symbols={"xauusd": {"commission_per_lot": 5}})
     terminal = Desk(["XAUUSD", "BTCUSD"], settings=chosen).ready().terminal
     assert [terminal.contract(symbol).commission_per_lot for symbol in ("XAUUSD", "BTCUSD")] == [5, 0]
+
+
+def test_the_usual_commission_follows_the_terminals_currencies_and_not_the_name():
+    fields = {"Cable": {"currency_base": "GBP", "currency_profit": "USD"}}
+    desk = Desk(symbol_fields=fields)
+    desk.standin.change(symbols=["EURUSD", "Cable", "GOLD", "US500"])
+    terminal = desk.ready().terminal
+    assert [terminal.contract(name).commission_per_lot for name in ("Cable", "GOLD", "US500")] == [3.5, 3.5, 0]
+
+
+def test_the_settings_may_correct_a_base_currency():
+    chosen = Settings(model="garch", symbols={"XAUUSD": {"base_currency": "XAU"}})
+    terminal = Desk(["XAUUSD"], settings=chosen, symbol_fields={"XAUUSD": {"currency_base": "USD"}}).ready().terminal
+    assert terminal.contract("XAUUSD").base_currency == "XAU"
 
 
 def test_the_typical_spread_is_not_that_of_friday_nights_last_tick():
