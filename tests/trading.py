@@ -59,6 +59,18 @@ class Scripted(Forecaster):
         return normal_forecast(bars.close[-1], self.edge(bars), self.deviation * bars.close[-1], times)
 
 
+class Sampling(Scripted):
+    """It draws candles around its edge, as Kronos does, so its median moves from seed to seed."""
+
+    def predict(self, bars, times, options):
+        self.shown.append(bars)
+        horizon, last = len(times), bars.close[-1]
+        noise = np.random.default_rng(options.seed).normal(size=(options.paths, horizon)) / np.sqrt(horizon)
+        closes = last * (1 + self.deviation * (noise + self.edge(bars) / horizon).cumsum(axis=1))
+        candles = closes[..., None] + last * self.deviation * np.array([0.2, -0.2, 0])
+        return Forecast.from_paths(self.name, len(bars), float(last), times, ("high", "low", "close"), candles)
+
+
 class Batched(Scripted):
     """It asks for batches, and keeps the symbols of each."""
 

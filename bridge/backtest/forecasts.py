@@ -41,9 +41,10 @@ def with_forecasts(plans: Sequence[Plan], cluster: str | None, on_progress: OnPr
         on_progress("Forecasts", done := done + forecasts, total)
 
     count(0)
-    results = iter(walk(walks, ForecastCache(), cluster, count))
+    cache = ForecastCache()
+    results = iter(walk(walks, cache, cluster, count))
     ready = tuple(
-        replace(track, recorded=Record(track.model, of_track, list(islice(results, len(of_track)))))
+        replace(track, recorded=Record(track.model, of_track, list(islice(results, len(of_track))), cache))
         for track, of_track in zip(tracks, by_track, strict=True)
     )
     return [replace(plan, tracks=ready) for plan in plans]

@@ -36,6 +36,10 @@ class ForecastCache:
         """Calibrated forecasts are quick to make again, so they have room of their own and push out no model's."""
         return ForecastCache(self.folder / "calibrated", self._most_bytes // 2)
 
+    def for_paths(self) -> "ForecastCache":
+        """Paths are large and seldom read, so they too have room of their own."""
+        return ForecastCache(self.folder / "paths", self._most_bytes)
+
     def get(self, key: bytes) -> Arrays | None:
         path = self._path(key)
         with suppress(OSError, SafetensorError):

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,23 +12,41 @@ from core.bars import Bars
 from core.blend import blended
 from core.calibration.calibrator import Calibrator, corrected
 from core.evaluation.cache import ForecastCache
-from core.evaluation.walk import Walk, Walked
+from core.evaluation.walk import Paths, Walk, Walked
 from core.forecast import LEVELS, Evidence, Forecast
 from core.forecaster import Forecaster
 
 _FORECASTS_BETWEEN_REPORTS = 500
 
 
+class _Sampled(Forecast):
+    """A recorded forecast whose paths are fetched when they are first read."""
+
+    _fetch_paths: Callable[[], Floats]
+
+    def with_paths_from(self, fetch: Callable[[], Floats]) -> Forecast:
+        del vars(self)["paths"]
+        vars(self)["_fetch_paths"] = fetch
+        return self
+
+    @cached_property
+    def paths(self) -> Floats:  # type: ignore[override]
+        return self._fetch_paths()
+
+
 class Record:
     """What `model` made of its `walks_of`. It must be asked about their own bars, at one of their origins."""
 
-    def __init__(self, model: Forecaster, walks: Sequence[Walk], results: Sequence[Walked]) -> None:
+    def __init__(
+        self, model: Forecaster, walks: Sequence[Walk], results: Sequence[Walked], cache: ForecastCache
+    ) -> None:
         bars, origins = walks[0].bars, np.array(walks[0].origins, np.int64)
         self._blend_name = model.name if model.members else None
+        self._lookback = model.window(bars.timeframe, walks[0].options).lookback
         self._rows = {time: row for row, time in enumerate(bars.seconds[origins - 1].tolist())}
         self._times = results[0].seconds.view("datetime64[s]")
         self._parts = [
-            (walk.model.name, walk.model.window(bars.timeframe, walk.options).lookback, walked)
+            (walk.model.name, walked, Paths(walk, cache.for_paths()))
             for walk, walked in zip(walks, results, strict=True)
         ]
 
@@ -35,21 +54,21 @@ class Record:
     def digest(self) -> str:
         """Text that differs whenever a forecast's prices do."""
         digest = hashlib.sha256(repr(list(self._rows)).encode())
-        for _, _, walked in self._parts:
+        for _, walked, _ in self._parts:
             digest.update(walked.mean.data)
             digest.update(walked.quantiles.data)
         return digest.hexdigest()
 
     def after(self, bars: Bars) -> Forecast:
-        row, known, close = self._rows[bars.last_time], len(bars), bars.close.item(-1)
-        times = self._times[row]
-        parts = [
-            Forecast(name, min(known, lookback), close, times, ("close",), one.mean[row, :, None], one.quantiles[row])
-            for name, lookback, one in self._parts
-        ]
+        row, close, parts = self._rows[bars.last_time], bars.close.item(-1), []
+        for name, one, paths in self._parts:
+            head = (name, one.lookback.item(row), close, self._times[row], one.columns)
+            kind = _Sampled if one.has_paths[row] else Forecast
+            part = kind(*head, one.mean[row], one.quantiles[row], move_noise=one.move_noise.item(row))
+            parts.append(part.with_paths_from(partial(paths.of, row)) if isinstance(part, _Sampled) else part)
         if self._blend_name is None:
             return parts[0]
-        return blended(self._blend_name, max(part.lookback for part in parts), parts)
+        return blended(self._blend_name, min(len(bars), self._lookback), parts)
 
 
 class _Corrections(NamedTuple):

@@ -1,22 +1,24 @@
-"""Walk through history, forecasting from the earlier bars alone. N: origins, H: horizon, Q: levels.
+"""Walk through history, forecasting from the earlier bars alone.
 
 An origin is the number of bars that a forecast knows, and so the index of the first bar that it forecasts.
+N: origins, H: horizon, C: columns, Q: levels, P: paths.
 """
 
 import hashlib
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
-from core.arrays import Floats, Ints
+from core.arrays import Flags, Floats, Ints
 from core.bars import Bars
 from core.batching import forecast_origins
 from core.errors import BarcastError
 from core.evaluation.cache import Arrays, ForecastCache
 from core.evaluation.workers import run_tasks
-from core.forecast import LEVELS
+from core.forecast import LEVELS, Forecast
 from core.forecaster import Forecaster
 from core.hours import bars_to_learn_from
 from core.models import load_model
@@ -35,11 +37,50 @@ class Walk:
     options: ForecastOptions
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Walked:
+    """All of the forecasts but their paths, which are many times the rest. `Paths` has those."""
+
     seconds: Ints  # [N, H], the times of the bars to come
-    mean: Floats  # [N, H], of the close
     quantiles: Floats  # [N, H, Q]
+    mean: Floats  # [N, H, C]
+    lookback: Ints  # [N]
+    move_noise: Floats  # [N]
+    has_paths: Flags  # [N]
+    columns: tuple[str, ...] = ()  # [C]
+
+    def take(self, first: int, arrays: Arrays) -> None:
+        """Fill the rows from `first` on with a chunk's forecasts."""
+        if not self.columns:
+            self.columns = tuple(json.loads(arrays["columns"].tobytes()))
+            self.mean = np.empty((*self.seconds.shape, len(self.columns)))
+        for name in arrays.keys() - {"columns"}:
+            getattr(self, name)[first : first + len(arrays[name])] = arrays[name]
+
+
+class Paths:
+    """A walk's paths, drawn again from the same seeds when they are asked for. Only one chunk is in memory."""
+
+    def __init__(self, one: Walk, cache: ForecastCache) -> None:
+        self._walk, self._cache = one, cache if one.model.source else None
+        self._first: int | None = None
+        self._held: Arrays = {}
+
+    def of(self, row: int) -> Floats:
+        """[P, H, C]."""
+        first = row - row % _chunk_size(self._walk.model)
+        if first != self._first:
+            chunk = _chunk(self._walk, self._walk.model.fingerprint, first, is_portable=False)
+            self._first, self._held = first, (self._cache and self._cache.get(chunk.key)) or self._draw(chunk)
+        return self._held[str(row - first)]
+
+    def _draw(self, chunk: "_Chunk") -> Arrays:
+        [(_, forecasts)] = run_tasks(_forecasts, [chunk], here=True)
+        arrays = {str(at): np.ascontiguousarray(one.paths) for at, one in enumerate(forecasts) if one.paths is not None}
+        if self._cache:
+            self._cache.put(chunk.key, arrays)
+            self._cache.trim()
+        return arrays
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +112,7 @@ def walk(
     missing: list[tuple[Walked, int, _Chunk]] = []
 
     def take(result: Walked, first: int, arrays: Arrays) -> None:
-        for name, array in arrays.items():
-            getattr(result, name)[first : first + len(array)] = array
+        result.take(first, arrays)
         on_forecasts(len(arrays["mean"]))
 
     for one, result in zip(walks, results, strict=True):
@@ -83,7 +123,7 @@ def walk(
                 take(result, first, arrays)
             else:
                 missing.append((result, first, chunk))
-    for index, arrays in run_tasks(_forecast, [chunk for _, _, chunk in missing], cluster, here=not is_portable):
+    for index, arrays in run_tasks(_summaries, [chunk for _, _, chunk in missing], cluster, here=not is_portable):
         result, first, chunk = missing[index]
         if cache:
             cache.put(chunk.key, arrays)
@@ -106,7 +146,8 @@ def _empty(one: Walk) -> Walked:
             f"{shape[0]:,} forecasts of {shape[1]} bars are over the {MOST_STEPS:,} that one market may have. "
             "Start later, or forecast less often."
         )
-    return Walked(np.empty(shape, np.int64), np.empty(shape), np.empty((*shape, len(LEVELS))))
+    by_step = np.empty(shape, np.int64), np.empty((*shape, len(LEVELS))), np.empty((*shape, 0))
+    return Walked(*by_step, np.empty(shape[0], np.int64), np.empty(shape[0]), np.empty(shape[0], bool))
 
 
 def _chunk_size(model: Forecaster) -> int:
@@ -131,11 +172,18 @@ def _loaded(source: tuple[str, str | None], fingerprint: str) -> Forecaster:
     return model
 
 
-def _forecast(chunk: _Chunk) -> Arrays:
+def _forecasts(chunk: _Chunk) -> list[Forecast]:
     model = chunk.model if isinstance(chunk.model, Forecaster) else _loaded(chunk.model, chunk.fingerprint)
-    forecasts = list(forecast_origins(model, chunk.bars, chunk.origins, chunk.options))
+    return list(forecast_origins(model, chunk.bars, chunk.origins, chunk.options))
+
+
+def _summaries(chunk: _Chunk) -> Arrays:
+    forecasts = _forecasts(chunk)
     return {
+        "columns": np.frombuffer(json.dumps(forecasts[0].columns).encode(), np.uint8),
         "seconds": np.array([forecast.times.astype(np.int64) for forecast in forecasts]),
-        "mean": np.array([forecast.mean[:, forecast.columns.index("close")] for forecast in forecasts]),
-        "quantiles": np.array([forecast.quantiles for forecast in forecasts]),
+        "has_paths": np.array([forecast.paths is not None for forecast in forecasts]),
+    } | {
+        name: np.array([getattr(forecast, name) for forecast in forecasts])
+        for name in ("quantiles", "mean", "lookback", "move_noise")
     }
