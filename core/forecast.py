@@ -19,7 +19,7 @@ LEVELS = tuple(step / 20 for step in range(1, 20))  # 0.05, 0.10, ..., 0.95
 
 DEVIATIONS_IN_80_BAND = 2.5631031310892
 
-# In standard errors. A move is looked at every bar, and with 2 of them luck passes about once a day on hourly bars.
+# In standard errors. A move is looked at every bar, and luck passes 2 of them on one bar in 22.
 _CLEAR_OF_NOISE = 2.5
 
 

@@ -8,7 +8,7 @@ from strategies.strategy import Outlook, Strategy, with_hysteresis
 
 
 class Follow(Strategy):
-    """The edge is the model's own median move, in standard deviations of the calibrated forecast."""
+    """The edge is the model's own median move less its sampling error, in deviations of the calibrated forecast."""
 
     name: str = "follow"
     enter_edge: float = Field(0.25, gt=0, description="Edge, after costs, that opens a position.")
@@ -21,7 +21,10 @@ class Follow(Strategy):
         return self
 
     def decide(self, outlook: Outlook) -> tuple[int, str]:
-        move, deviation = (outlook.forecast.own or outlook.forecast).move, outlook.forecast.deviation
-        edge, net = move / deviation, (abs(move) - outlook.cost) / deviation
-        facts = f"edge {edge:+z.2f}, {net:z.2f} after costs"
+        own, deviation = outlook.forecast.own or outlook.forecast, outlook.forecast.deviation
+        edge, net = own.clear_move / deviation, (abs(own.clear_move) - outlook.cost) / deviation
+        if own.move_noise and not edge:
+            facts = f"the model's move of {own.move / deviation:+z.2f} deviations is within its sampling error"
+        else:
+            facts = f"edge {edge:+z.2f}{' clear of sampling error' if own.move_noise else ''}, {net:z.2f} after costs"
         return with_hysteresis(outlook.held, edge, net, self.enter_edge, self.exit_edge, facts)
