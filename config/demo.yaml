@@ -2,8 +2,8 @@
 model: blend         # the shipped kronos-nano and hidformer
 
 strategy:
-  name: follow
-  enter_edge: 0.15  # open when the median move, after costs, is 0.15 standard deviations of the forecast
+  name: trend        # the shipped models call no direction, so they set only the stop and the size
+  bars: 20           # the price's own move over this many bars picks the side
 
 risk:
   risk_per_trade_percent: 0.5

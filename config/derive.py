@@ -8,6 +8,9 @@ import yaml
 
 from config.document import Document
 from config.loader import PRESETS, load_settings
+from config.markets import MarketSettings
+from config.schema import Settings
+from strategies.follow import Follow
 from strategies.limits import DailyLoss, Drawdown
 
 _CARRIED_OVER = ("markets", "model", "strategy", "commission_per_lot", "symbols", "spare_cores", "poll_seconds")
@@ -24,7 +27,10 @@ class _PlainDumper(yaml.SafeDumper):
 
 
 def derive_live(paper_file: Path, commission: float | None = None) -> str:
-    """Return the text of a live.yaml with the same markets, model and strategy, and the stricter of each limit."""
+    """Return the text of a live.yaml with the same markets and model, and the stricter of each limit.
+
+    The strategies are the same too, but for those that `markets_moved_to_edge` finds.
+    """
     paper_settings, preset_file = load_settings(paper_file), PRESETS / "live.yaml"
     paper, preset = (_without_blanks(Document.read(path).values) for path in (paper_file, preset_file))
     cautious, given = load_settings(preset_file).risk, paper.get("risk", {})
@@ -41,6 +47,7 @@ def derive_live(paper_file: Path, commission: float | None = None) -> str:
         if own.max_lots and own.max_lots > float(risk["max_lots"]):
             paper["symbols"][symbol]["max_lots"] = risk["max_lots"]
 
+    _move_to_edge(paper, paper_settings)
     live = {"mode": preset["mode"], "allow_real_money": preset["allow_real_money"]} | _BLANKS
     live["terminal"] = live["terminal"] | paper.get("terminal", {})
     live |= {key: paper[key] for key in _CARRIED_OVER if key in paper} | {"risk": risk}
@@ -52,6 +59,29 @@ def derive_live(paper_file: Path, commission: float | None = None) -> str:
     return _with_comments("\n".join(sections).replace(": ''\n", ":\n"), preset_file.read_text(encoding="utf-8"))
 
 
+def markets_moved_to_edge(paper: Settings) -> list[MarketSettings]:
+    """Return the markets whose `follow` nobody has tuned. Without calibration `edge` would demand no evidence."""
+    return [
+        market
+        for market in paper.markets
+        if (market.strategy or paper.strategy) == Follow() and (market.model or paper.model).calibrate
+    ]
+
+
+def _move_to_edge(values: dict[str, Any], paper: Settings) -> None:
+    moved = markets_moved_to_edge(paper)
+    sharing = [market for market in paper.markets if market.strategy is None]
+    is_shared = paper.strategy == Follow() and all(market in moved for market in sharing)
+    if is_shared:
+        values["strategy"] = "edge"
+    for index, market in enumerate(paper.markets):
+        if market in moved and (market.strategy or not is_shared):
+            given = values["markets"][index]
+            if not isinstance(given, dict):
+                given = {"symbol": market.symbol, "timeframe": market.timeframe.name}
+            values["markets"][index] = given | {"strategy": "edge"}
+
+
 def _without_blanks(value: object) -> Any:
     if isinstance(value, dict):
         return {key: _without_blanks(item) for key, item in value.items() if item is not None}
@@ -60,6 +90,8 @@ def _without_blanks(value: object) -> Any:
 
 def _with_comments(text: str, preset: str) -> str:
     comments = dict(re.findall(r"^( *\w+:).*?(#.*)$", preset, re.MULTILINE))
+    if "\nstrategy: edge\n" not in text:
+        del comments["strategy:"]
 
     def commented(line: re.Match[str]) -> str:
         return f"{line[0]:<29} {comments[line[1]]}" if line[1] in comments else line[0]

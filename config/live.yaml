@@ -19,9 +19,7 @@ model:
   name: blend
   members: [kronos-small, hidformer]
 
-strategy:
-  name: follow
-  enter_edge: 0.25
+strategy: edge            # opens nothing until the model has shown that it can call direction
 
 risk:
   risk_per_trade_percent: 0.25

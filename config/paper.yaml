@@ -10,8 +10,8 @@ model:
   members: [kronos-small, hidformer]   # a download of 115 MB, once. Without this line it uses the shipped models.
 
 strategy:
-  name: follow        # the model's own view. `edge` waits until it has proved itself.
-  enter_edge: 0.25    # open when the median move, after costs, is this many deviations of the forecast
+  name: follow        # the model's own view, proved or not. `edge` waits until it has proved itself.
+  enter_edge: 0.25    # open when the median move, less sampling error and costs, is this many deviations
 
 risk:
   risk_per_trade_percent: 0.5

@@ -16,8 +16,8 @@ def init(
     ] = None,
 ) -> None:
     """Write a paper.yaml to edit, or derive a live.yaml from it."""
-    from config.derive import derive_live
-    from config.loader import PRESETS
+    from config.derive import derive_live, markets_moved_to_edge
+    from config.loader import PRESETS, load_settings
 
     paper = folder / "paper.yaml"
     if not live:
@@ -31,6 +31,12 @@ def init(
     path = folder / "live.yaml"
     _write_new(path, derive_live(paper, commission))
     print(f"Wrote {path}. It needs the account's login and server, and your broker's commission.")
+    if moved := markets_moved_to_edge(load_settings(paper)):
+        print(
+            f"The strategy of {', '.join(map(str, moved))} is now `edge`, not `follow`. `follow` trades the model's "
+            "view even if it has never been right. `edge` opens nothing until the model has shown that it can call "
+            "direction, which may be never. To trade the unproved view anyway, write `follow` there."
+        )
     print(f"Fill in those that are blank, read the limits, then check it with: barcast doctor {path}")
 
 

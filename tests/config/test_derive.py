@@ -1,3 +1,5 @@
+import pytest
+
 from config.derive import derive_live
 from config.loader import load_settings
 
@@ -46,3 +48,31 @@ def test_loose_floors_and_a_symbols_own_lots_are_tightened_too(tmp_path):
         True,
         0.1,
     )
+
+
+@pytest.mark.parametrize(
+    ("lines", "wanted"),
+    [
+        ("", ["edge", "edge"]),
+        ("strategy: follow", ["edge", "edge"]),
+        ("strategy: {name: follow, enter_edge: 0.25}", ["edge", "edge"]),
+        ("strategy: {name: follow, enter_edge: 0.3}", ["follow", "follow"]),
+        ("strategy: trend", ["trend", "trend"]),
+        ("  - {symbol: US500, timeframe: H1, strategy: follow}\nstrategy: trend", ["trend", "trend", "edge"]),
+        ("  - {symbol: US500, timeframe: H1, model: {name: garch, calibrate: false}}", ["edge", "edge", "follow"]),
+    ],
+)
+def test_an_untouched_follow_becomes_edge_wherever_that_demands_evidence(tmp_path, lines, wanted):
+    (tmp_path / "paper.yaml").write_text(f"model: garch\nmarkets:\n  - EURUSD H1\n  - GBPUSD M15\n{lines}")
+    (tmp_path / "live.yaml").write_text(derive_live(tmp_path / "paper.yaml"))
+    live = load_settings(tmp_path / "live.yaml")
+    assert [(market.strategy or live.strategy).name for market in live.markets] == wanted
+    assert [str(market) for market in live.markets[:2]] == ["EURUSD H1", "GBPUSD M15"]
+
+
+def test_init_says_why_it_wrote_edge(barcast, tmp_path):
+    barcast("init", tmp_path)
+    said = barcast("init", tmp_path, "--live").stdout
+    assert "EURUSD H1 is now `edge`" in said
+    assert "has shown that it can call direction" in said
+    assert load_settings(tmp_path / "live.yaml").strategy.name == "edge"
