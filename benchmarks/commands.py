@@ -55,7 +55,7 @@ def main() -> None:
     rows = []
     with tempfile.TemporaryDirectory() as temporary:
         prepare(folder := Path(temporary))
-        forecast = "forecast --bars EURUSD_H1.csv --model ./small --lookback 256 --horizon 16 --paths 5"
+        forecast = "forecast --bars EURUSD_H1.csv --model ./small --lookback 256 --horizon 16 --paths 5 --no-calibrate"
         for commands, peer, script in (
             (("--help", "status paper.yaml", "halt paper.yaml"), "import numpy", "import numpy"),
             ((forecast,), "the reference's script", REFERENCE_SCRIPT),

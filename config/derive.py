@@ -13,7 +13,16 @@ from config.schema import Settings
 from strategies.follow import Follow
 from strategies.limits import DailyLoss, Drawdown
 
-_CARRIED_OVER = ("markets", "model", "strategy", "commission_per_lot", "symbols", "spare_cores", "poll_seconds")
+_CARRIED_OVER = (
+    "markets",
+    "model",
+    "strategy",
+    "commission_per_lot",
+    "commission_percent",
+    "symbols",
+    "spare_cores",
+    "poll_seconds",
+)
 _BLANKS = {"terminal": {"login": "", "server": ""}, "commission_per_lot": ""}
 
 

@@ -19,7 +19,7 @@ risk:
 paper:
   balance: 10000      # in the currency of the terminal's account
 
-# commission_per_lot: 3.5   # each way. Left out, it is 3.5 for FX and metals and 0 for the rest.
+# commission_per_lot: 3.5   # each way. Left out, it is worth about 3.5 dollars for FX and metals, and 0 for the rest.
 # spare_cores: 1            # leave a core to the terminal
 
 dashboard:

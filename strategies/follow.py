@@ -11,7 +11,7 @@ class Follow(Strategy):
     """The edge is the model's own median move less its sampling error, in deviations of the calibrated forecast."""
 
     name: str = "follow"
-    enter_edge: float = Field(0.25, gt=0, description="Edge, after costs, that opens a position.")
+    enter_edge: float = Field(0.25, gt=0, description="Edge that opens a position, after its sampling error and costs.")
     exit_edge: float = Field(0.0, description="A position is closed once its edge is no longer above this.")
 
     @model_validator(mode="after")
