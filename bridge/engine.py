@@ -40,6 +40,7 @@ class Desk:
     executor: Executor
     guard: Guard
     files: SignalFiles
+    handover: Handover | None = None  # only a real broker has one
 
 
 class Engine:
@@ -61,7 +62,6 @@ class Engine:
         self._traded = [market for market in markets if market.chosen.trade]
         self._watched = [(market.symbol, market.timeframe) for market in markets]
         self._failed: set[Market] = set()
-        self._handover = Handover(desk.mode, journal) if desk.broker.is_remote else None
         # A crash may have come between the journal and the file.
         self._unpublished = {market: journal.forecast_behind(market.signal) for market in markets if market.signal}
         self._outdated = set(filter(self._is_outdated, markets))
@@ -72,6 +72,10 @@ class Engine:
         symbols = {position.symbol for position in account.positions} - {market.symbol for market in self._traded}
         remedy = "Put the market back, or close the position with `barcast flatten`."
         return f"Barcast holds {', '.join(sorted(symbols))}, which no market trades. {remedy}" if symbols else ""
+
+    @property
+    def has_failed_to_publish(self) -> bool:
+        return any(market in self._failed for market in self._unpublished)
 
     def step(self) -> Account:
         """Do all that is due now, and return the account as it was before any order. A second call does nothing."""
@@ -106,10 +110,10 @@ class Engine:
         return account
 
     def _handing_over(self, account: Account, now: ServerTime) -> set[Market]:
-        if (handover := self._handover) is None:
+        if (handover := self.desk.handover) is None:
             return set()
         waiting = {market for market in self._traded if handover.is_pending(market.symbol, account, now)}
-        return set() if self.desk.guard.flatten else waiting
+        return set() if self.desk.guard.flatten and handover.lets_closes_pass else waiting
 
     def _attempt(self, market: Market, work: Callable[[Market, *Arguments], T], *arguments: *Arguments) -> T | None:
         if self._troubles is None:

@@ -33,6 +33,7 @@ class Guard:
         self._control = _UNTOUCHED
         self._is_explained = True
         self.floors: list[Floor] = []
+        self.obstacle = ""  # why nothing may be opened for now, as the owner sees it
 
     @property
     def latch(self) -> str:
@@ -52,10 +53,16 @@ class Guard:
         """Why nothing may be opened until the user resumes, or ""."""
         return self.latch or self._control.reason
 
+    def inherit(self, latch: str, resumes: int) -> None:
+        """Take over a latch that the journal missed, because it could not be written or is an older copy."""
+        if latch and not self._state.latch:
+            self._state.latch, self._state.latch_is_daily, self._state.resumes = latch, False, resumes
+
     def no_entry(self) -> str:
         """Look again for a halt, which may have come at any moment, and return why nothing may be opened."""
         self._control = self._read_control()
-        return self.halt or ("" if self._is_explained else "the balance has moved, and its deal has not come yet")
+        unexplained = "" if self._is_explained else "the balance has moved, and its deal has not come yet"
+        return self.halt or self.obstacle or unexplained
 
     def watch(self, account: Account, now: ServerTime, server_clock: ClockRule) -> None:
         state, was = self._state, self.halt
@@ -63,14 +70,17 @@ class Guard:
         if self._control.resumes > 0 and self._control.resumes != state.resumes:
             state.resumes, state.latch = self._control.resumes, ""
             self._journal.note(now, "resumed", "", "by the user")
+            if self._control.reset_peak and state.marks:
+                equity = account.equity - account.unexplained
+                state.marks = replace(state.marks, peak_equity=equity, day_equity=min(state.marks.day_equity, equity))
+                self._journal.note(now, "resumed", "", f"with the highest equity reset to {equity:,.2f}")
         # Until its deal comes, a withdrawal looks like a loss and a deposit like a new peak.
         if self._is_explained and (state.marks or account.equity > 0):  # an account may be funded after the start
             state.marks = self._mark(account, now, server_clock)
         self.floors = floors(state.marks, self._limits) if state.marks else []
         for floor in self.floors:
-            if account.equity - min(account.unexplained, 0) <= floor.equity and not state.latch:
-                state.latch = f"equity of {account.equity:,.2f} reached the {floor.name} floor of {floor.equity:,.2f}"
-                state.latch_is_daily = floor.name == "daily_loss"
+            if not state.latch and (why := floor.breach(account)):
+                state.latch, state.latch_is_daily = why, floor.name == "daily_loss"
         if self.halt and self.halt != was:
             self._journal.note(now, "halted", "", self.halt)
 
@@ -81,9 +91,11 @@ class Guard:
         marks = before or Marks(account.equity, account.equity, account.equity - account.balance)
         if before is None or capital != state.capital:  # a new figure already holds the transfers so far
             state.transfers_before, state.capital = transfers, capital
-            marks = replace(marks, transfers=0.0, first_equity=marks.first_equity + marks.transfers)
-        if (total := transfers - state.transfers_before) != marks.transfers:
-            marks = marks.after_transfers(total)
+            marks = replace(marks, transfers=0.0, first_equity=marks.capital or marks.first_equity, capital=None)
+        if marks.transfers and marks.capital is None:  # a journal may hold only their sum
+            marks = replace(marks, capital=self._after_transfer(marks, marks.transfers, account).capital)
+        if amount := round(transfers - state.transfers_before - marks.transfers, 8):
+            marks = self._after_transfer(marks, amount, account)
         if daily and (start := day_start(now, daily, server_clock)) != marks.day_start:
             is_later = start > marks.day_start  # it is earlier if a fast clock has been put right
             marks = marks.in_new_day(start, now, account, self._journal.result_since(start))
@@ -93,3 +105,8 @@ class Guard:
         if marks is not before or account.equity > marks.peak_equity:
             self._journal.add_equity(now, account)  # and so the marks are committed
         return marks.after_looking_at(account)
+
+    def _after_transfer(self, marks: Marks, amount: float, account: Account) -> Marks:
+        """Work back to the transfer, which may have come while Barcast was not running."""
+        since = amount + self._journal.result_since_last_transfer()
+        return marks.after_transfer(amount, Account(account.balance - since, account.equity - since, 0), self._limits)

@@ -7,10 +7,12 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from bridge.journal.database import damage
 from bridge.live.health import Health
 from core.errors import BarcastError
 
 _TURN_SECONDS = 5
+_PROBE_BYTES = 8192  # NTFS keeps a smaller file inside its own table
 
 
 class InUseError(BarcastError):
@@ -49,6 +51,11 @@ class Home:
     def _presence(self) -> Path:
         return self.folder / "presence.lock"
 
+    def check_journal_is_there(self, health: Health) -> None:
+        """A new journal in an old home would forget its floors and its orders."""
+        if not health.is_new and not (self.journal.exists() and self.journal.stat().st_size):
+            raise damage(self.journal, "it is empty or missing, though Barcast has run in this home")
+
     def locked(self) -> AbstractContextManager[None]:
         """Be the only process that trades from this home."""
         return exclusively(self.folder, "Stop it, or use another home.")
@@ -62,7 +69,7 @@ class Home:
         """
         with self.locked():
             # First, or the report of a process that died would pass for this one's.
-            (Health.read(self.health) or Health()).at_start(time.time()).write(self.health)
+            Health.carried_on(self.health).at_start(time.time()).write(self.health)
             with _held_once_free(self._presence):
                 yield
 
@@ -99,6 +106,29 @@ def exclusively(folder: Path, remedy: str) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def is_locked(folder: Path) -> bool:
+    """Whether a process holds `folder` exclusively."""
+    from filelock import FileLock, Timeout
+
+    try:
+        with FileLock(folder / "lock", timeout=0):
+            return False
+    except OSError as error:
+        return isinstance(error, Timeout)
+
+
+def why_unwritable(folder: Path) -> str:
+    """Return why a new file cannot be written in `folder`, or "" if it can."""
+    from tempfile import TemporaryFile
+
+    try:
+        with TemporaryFile(dir=folder) as file:
+            file.write(bytes(_PROBE_BYTES))
+    except OSError as error:
+        return f"Cannot write in {folder}: {error.strerror}. Check its free space and permissions."
+    return ""
 
 
 @contextmanager

@@ -30,6 +30,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     *(demo, init, doctor, run, status, dashboard, halt, resume, flatten, export, history),
     *(bars, forecast, evaluate, backtest, train, verify, bench),
 )
+CRASH_STATUS = 70  # Python's own is 1, which the restart recipes take for a mistake in the settings
 _BRIEF = ("status", "halt", "resume", "--help")
 
 
@@ -63,3 +64,6 @@ def main() -> None:
     except BarcastError as error:
         print(f"barcast: {error}", file=sys.stderr)
         sys.exit(1)
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        sys.exit(CRASH_STATUS)

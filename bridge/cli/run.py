@@ -26,7 +26,7 @@ def run(config: ConfigArgument) -> None:
                 serving(setup),
                 alerting(setup),
                 setup.terminal() as terminal,
-                closing(Runner(setup.settings, models, terminal, setup.home, SystemStopwatch())) as runner,
+                closing(Runner(setup.settings, models, terminal, setup.home, SystemStopwatch(), setup.path)) as runner,
             ):
                 schedule = Schedule(runner, setup.settings.poll_seconds)
                 schedule.stop_on_signals()

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from bridge.cli.arguments import ConfigArgument
 from bridge.cli.output import JsonFlag, print_facts, print_json, print_table
+from bridge.wording import format_span
 
 if TYPE_CHECKING:
     from bridge.live.status import Status
@@ -36,6 +37,10 @@ def _print(found: "Status") -> None:
         facts["Terminal"] = f"{found.terminal}, clock {found.clock}"
     if found.equity is not None:
         facts["Equity"] = f"{found.equity:,.2f} {found.currency} (balance {found.balance:,.2f}) at {found.server_time}"
+        if found.age_seconds is not None:
+            facts["Equity"] += f", {format_span(found.age_seconds)} ago"
+    elif not found.running:
+        facts["Barcast"] += " from this file's home, and it has not looked at the account from there"
     facts |= {f"Floor ({name})": f"{level:,.2f}" for name, level in found.floors.items()}
     print_facts(facts | {subject: why for subject, why in found.troubles.items() if why != found.expert})
     if found.positions:

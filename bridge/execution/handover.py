@@ -1,5 +1,6 @@
 """The change between the EA and direct orders. Neither knows what the other has just sent, so the new one waits."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from bridge.execution.doubts import WATCH_SECONDS, Watch
@@ -15,10 +16,15 @@ class _State:
 
 
 class Handover:
-    def __init__(self, mode: Mode, journal: Journal) -> None:
+    def __init__(self, mode: Mode, journal: Journal, *, is_hedging: bool) -> None:
         self._mode, self._journal = mode, journal
+        self.lets_closes_pass = is_hedging  # on a netting account a second close opens the other side
         self._modes = journal.keep("executors", _State()).modes
         self._watches: dict[str, Watch] = {}
+
+    def take_over(self, symbols: Iterable[str]) -> None:
+        """Wait as after a change of mode, because orders were sent that the journal does not know of."""
+        self._modes |= dict.fromkeys(symbols, Mode.FORECAST)
 
     def is_pending(self, symbol: str, account: Account, now: ServerTime) -> bool:
         """Ask at every look, and commit the journal before acting on the answer."""

@@ -1,6 +1,6 @@
 """The journal: every bar, signal, order and fill, in one SQLite file. It is written before anything is sent."""
 
-from bridge.journal.database import JournalError
+from bridge.journal.database import JournalError, UnusableJournalError
 from bridge.journal.journal import Journal
 
-__all__ = ["Journal", "JournalError"]
+__all__ = ["Journal", "JournalError", "UnusableJournalError"]

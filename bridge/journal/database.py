@@ -13,6 +13,8 @@ from core.errors import BarcastError
 
 T = TypeVar("T")
 
+_OLDEST_SQLITE = (3, 35)  # for RETURNING
+
 _adapter: Callable[..., TypeAdapter[Any]] = cache(TypeAdapter)
 
 
@@ -20,11 +22,20 @@ class JournalError(BarcastError):
     """The journal cannot be trusted or written, so nothing new may be traded."""
 
 
+class UnusableJournalError(JournalError):
+    """Waiting will not mend it."""
+
+
 class Database:
     """Writes collect in one transaction until `commit`."""
 
     def __init__(self, path: Path, *, durable: bool = True, read_only: bool = False) -> None:
         """A `durable` commit survives a power cut. Any commit survives a killed process."""
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise UnusableJournalError(
+                f"The journal needs SQLite {'.'.join(map(str, _OLDEST_SQLITE))} or later, and this Python has "
+                f"{sqlite3.sqlite_version}. Install a newer Python, or on Linux a newer libsqlite3."
+            )
         self.path = path
         self._kept: dict[str, Callable[[], bytes]] = {}
         self._writers: list[Callable[[], None]] = []
@@ -116,9 +127,13 @@ class Database:
     def _migrate(self) -> None:
         [(application_id,)], [(version,)] = self.query("PRAGMA application_id"), self.query("PRAGMA user_version")
         if application_id != APPLICATION_ID and self.query("SELECT 1 FROM sqlite_schema"):
-            raise JournalError(f"{self.path} is some other program's database. Move it, or choose another home.")
+            raise UnusableJournalError(
+                f"{self.path} is some other program's database. Move it, or choose another home."
+            )
         if version > len(MIGRATIONS):
-            raise JournalError(f"{self.path} was written by a newer Barcast (journal version {version}). Upgrade.")
+            raise UnusableJournalError(
+                f"{self.path} was written by a newer Barcast (journal version {version}). Upgrade."
+            )
         self.query("PRAGMA journal_mode = WAL")
         for number, script in enumerate(MIGRATIONS[version:], version + 1):
             marks = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {number};"
@@ -132,10 +147,14 @@ class Database:
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
             return self.damaged(str(error))
         remedy = "Free some space." if code == sqlite3.SQLITE_FULL else "Check its folder's free space and permissions."
-        return JournalError(f"Cannot use the journal {self.path}: {error}. {remedy} Until then nothing is traded.")
+        return JournalError(f"Cannot use the journal {self.path}: {error}. {remedy} Until then nothing is opened.")
 
     def damaged(self, cause: str) -> JournalError:
-        return JournalError(
-            f"The journal {self.path} is damaged ({cause}), so nothing is traded. It is left as it is. "
-            "Restore a copy, or close Barcast's positions and move the home folder aside to start afresh."
-        )
+        return damage(self.path, cause)
+
+
+def damage(path: Path, cause: str) -> JournalError:
+    return UnusableJournalError(
+        f"The journal {path} is damaged ({cause}), so nothing is opened. It is left as it is. "
+        "Restore a copy, or run `barcast flatten` and move the home folder aside to start afresh."
+    )

@@ -107,6 +107,10 @@ class Dealings(Database):
             self._transfers = float(self.query("SELECT total(amount) FROM cash WHERE transfer = 1")[0][0])
         return self._transfers
 
+    def result_since_last_transfer(self) -> float:
+        sql = "SELECT total(amount) FROM cash WHERE ticket > (SELECT max(ticket) FROM cash WHERE transfer = 1)"
+        return float(self.query(sql)[0][0])
+
     def result_since(self, time: ServerTime) -> float:
         return float(self.query("SELECT total(amount) FROM cash WHERE transfer = 0 AND time >= ?", (time,))[0][0])
 

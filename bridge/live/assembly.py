@@ -8,6 +8,7 @@ from bridge.control import Control
 from bridge.engine import Desk, Engine
 from bridge.execution.executor import OrderExecutor
 from bridge.execution.expert import ExpertExecutor
+from bridge.execution.handover import Handover
 from bridge.execution.mt5.broker import Mt5Broker, forbidden
 from bridge.execution.paper import PaperBroker
 from bridge.execution.protocol import Broker, Executor
@@ -18,7 +19,7 @@ from bridge.journal.record import note_methods
 from bridge.live.evidence import method_of
 from bridge.market import Market
 from bridge.protocol.signals import SignalFiles
-from bridge.terminal.mt5 import Mt5Terminal
+from bridge.terminal.mt5 import Facts, Mt5Terminal
 from bridge.terminal.protocol import Identity
 from bridge.troubles import Troubles
 from config.schema import Settings
@@ -39,6 +40,10 @@ class Owner:
     def __str__(self) -> str:
         kind = "live" if self.paper_balance is None else f"paper, starting with {self.paper_balance:,.2f},"
         return f'instance "{self.instance}", {kind} on account {self.login} at {self.server}'
+
+
+def account_name(facts: Facts) -> str:
+    return f"account {facts.login} at {facts.server}"
 
 
 def signal_files(settings: Settings, terminal: Mt5Terminal) -> SignalFiles:
@@ -91,4 +96,5 @@ def assemble(
     markets = [Market(chosen, settings, model, journal) for chosen, model in zip(settings.markets, models, strict=True)]
     methods = {str(one): method_of(one.chosen, settings, one.forecasting.model) for one in markets}
     note_methods(journal, methods, terminal.now())
-    return Engine(markets, terminal, journal, Desk(mode, broker, executor, guard, files), troubles)
+    handover = Handover(mode, journal, is_hedging=terminal.facts.hedging) if broker.is_remote else None
+    return Engine(markets, terminal, journal, Desk(mode, broker, executor, guard, files, handover), troubles)

@@ -7,16 +7,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryFile
 
 from bridge.alerts.destinations import take_destinations
 from bridge.alerts.trial import try_out
 from bridge.dashboard.access import access_for
 from bridge.execution.mt5.broker import forbidden, missing_permission
 from bridge.expert import EXPERT_VERSION
+from bridge.home import why_unwritable
 from bridge.journal import Journal
 from bridge.live.assembly import check_owner, signal_files
 from bridge.live.evidence import evidence
+from bridge.live.health import Health
+from bridge.live.instances import refuse_what_it_left_behind, unmanaged_positions
 from bridge.live.patience import patiently
 from bridge.live.setup import Setup
 from bridge.market import history_depth
@@ -72,6 +74,7 @@ def examine(path: Path, *, test_alerts: bool = False) -> Iterator[Check]:
             yield Check("terminal", True, f"build {facts.build}, {account}, {facts.currency}, 1:{facts.leverage}")
             yield _check("clock", partial(_clock, terminal))
             yield _check("journal", partial(_journal, setup, terminal))
+            yield _check("other instances", partial(_other_instances, setup, terminal))
             folder = signal_files(setup.settings, terminal).folder
             yield _check("signal files", partial(_writable, folder))
             if setup.settings.mode != "paper":
@@ -118,10 +121,8 @@ def _alerts(setup: Setup, test: bool) -> Iterator[Check]:
 
 def _writable(folder: Path) -> str:
     existing = next(parent for parent in (folder, *folder.parents) if parent.exists())
-    try:
-        TemporaryFile(dir=existing).close()
-    except OSError as error:
-        raise BarcastError(f"Cannot write in {existing}: {error.strerror}. Check its permissions.") from None
+    if why := why_unwritable(existing):
+        raise BarcastError(why)
     if (free := shutil.disk_usage(existing).free) < _LEAST_FREE_BYTES:
         raise BarcastError(f"Only {free // 1_000_000} MB are free for {folder}. Free some space.")
     return str(folder)
@@ -132,12 +133,21 @@ def _home(setup: Setup) -> str:
 
 
 def _journal(setup: Setup, terminal: Mt5Terminal) -> str:
+    setup.home.check_journal_is_there(Health.carried_on(setup.home.health))
     if not setup.home.journal.exists():
+        Journal(Path(":memory:")).close()  # which tries this Python's SQLite
         return "none yet; the first run makes it"
     with Journal(setup.home.journal, read_only=True) as journal:
         journal.check()
         check_owner(setup.settings, terminal, journal)
     return "whole, and this account's"
+
+
+def _other_instances(setup: Setup, terminal: Mt5Terminal) -> str:
+    refuse_what_it_left_behind(terminal, setup.settings, setup.path)
+    if setup.settings.mode != "paper" and (why := unmanaged_positions(terminal, setup.settings)):
+        raise BarcastError(why)
+    return "none has left a position behind"
 
 
 def _permission(setup: Setup, terminal: Mt5Terminal) -> str:

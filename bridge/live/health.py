@@ -33,15 +33,32 @@ class Health:
     server_time: ServerTime | None = None  # of the last look at the account
     looked_utc: float = 0.0  # the same moment by the PC's clock. Every figure here is that old.
     account: Account | None = None
+    mode: str = ""  # in which that look was taken
+    is_new: bool = False  # nothing has been journalled in this home yet
+    is_closing_only: bool = False  # despite the problem, the floors are watched and `flatten` is obeyed
+    has_unjournalled_order: bool = False  # a close may be on its way that the journal does not know of
 
     def at_start(self, utc_now: float) -> "Health":
         """Return what a new process may say before its first look: the last figures, and nothing about now."""
-        return replace(self, written_utc=utc_now, problem=STARTING, is_waiting=True, troubles={}, warming_up={})
+        return replace(
+            self,
+            written_utc=utc_now,
+            problem=STARTING,
+            is_waiting=True,
+            troubles={},
+            warming_up={},
+            is_closing_only=False,
+        )
 
     def write(self, path: Path) -> None:
-        # On a full disk the report just grows old, and `status` says so.
+        # If even this fails, the report grows old, and `status` says why.
         with suppress(OSError):
-            replace_file(path, _ADAPTER.dump_json(self))
+            replace_file(path, _ADAPTER.dump_json(self), or_overwrite=True)
+
+    @staticmethod
+    def carried_on(path: Path) -> "Health":
+        """Return the report that a starting process goes on from."""
+        return Health.read(path) or Health(is_new=not path.exists())
 
     @staticmethod
     def read(path: Path) -> "Health | None":

@@ -1,22 +1,28 @@
 """Keeps the engine going for months, through a lost terminal, a full disk and its own bugs."""
 
 import logging
+import math
 from collections.abc import Sequence
 from contextlib import ExitStack
+from pathlib import Path
 
 from bridge.control import Control
 from bridge.engine import Engine
 from bridge.execution.mt5.broker import missing_permission
+from bridge.guard import Guard
 from bridge.home import Home, exclusively
-from bridge.journal import Journal, JournalError
+from bridge.journal import Journal, JournalError, UnusableJournalError
 from bridge.journal.pruning import prune_account, prune_market
-from bridge.live.assembly import assemble
+from bridge.live.assembly import Owner, account_name, assemble, signal_files
+from bridge.live.closer import PATIENCE_SECONDS, Closer
 from bridge.live.health import Health
+from bridge.live.instances import refuse_what_it_left_behind, register, unmanaged_positions
 from bridge.market import Market
-from bridge.protocol.expert import expert_problem, has_halt, remove_halt, write_halt, write_heartbeat
+from bridge.protocol.expert import expert_problem, has_halt, is_expert_alive, remove_halt, write_halt, write_heartbeat
+from bridge.protocol.signals import SignalFiles
 from bridge.retraining.retrainer import Retrainer
 from bridge.terminal.clock import Stopwatch
-from bridge.terminal.errors import TerminalLostError
+from bridge.terminal.errors import SymbolError, TerminalLostError
 from bridge.terminal.mt5 import Mt5Terminal, NotReadyError
 from bridge.troubles import Troubles, describe
 from config.schema import Settings
@@ -24,52 +30,65 @@ from core.errors import BarcastError
 from core.forecaster import Forecaster
 from core.servertime import DAY, ServerTime
 from strategies.account import Account
+from strategies.floors import Floor
+from strategies.session import weekend_start
 from strategies.signal import Mode
 
 RESTART_SECONDS = 30
+_STRAYS_SECONDS = 30  # between looks for other instances' positions
 _QUIET_SECONDS = 10  # before a bar's close, nothing else is begun
 
 log = logging.getLogger(__name__)
 
 
 class Runner:
-    """After a failed write, memory is ahead of the journal. So all of it is dropped, and rebuilt as after a crash."""
+    """After a failed write, memory is ahead of the journal. So all of it is dropped, and rebuilt as after a crash.
+
+    Until that works, a `Closer` looks after the positions at a real broker.
+    """
 
     def __init__(
-        self, settings: Settings, models: Sequence[Forecaster], terminal: Mt5Terminal, home: Home, stopwatch: Stopwatch
+        self,
+        settings: Settings,
+        models: Sequence[Forecaster],
+        terminal: Mt5Terminal,
+        home: Home,
+        stopwatch: Stopwatch,
+        settings_file: Path | None = None,
     ) -> None:
         self._settings, self._models, self._terminal = settings, models, terminal
-        self._home, self._stopwatch = home, stopwatch
-        self.health = Health.read(home.health) or Health()
-        self._resources = ExitStack()
+        self._home, self._stopwatch, self._settings_file = home, stopwatch, settings_file
+        self.health = Health.carried_on(home.health)
+        self._claim, self._resources = ExitStack(), ExitStack()
+        self._files: SignalFiles | None = None
         self._engine: Engine | None = None
+        self._failure: Exception | None = None
+        self._closer: Closer | None = None
+        self._open_at_weekends: set[str] = set()
         self._is_starting = True
-        self._restart_at: float | None = None
+        self._restart_at: float | None = -math.inf
+        self._strays_due, self._ea_overdue = -math.inf, math.inf
         self._pruned_on = 0
-        self._open_journal()
 
     def close(self) -> None:
         self._engine = None
         self._resources.close()
+        self._claim.close()
 
     def tick(self) -> None:
         """Do what is due. It raises only a mistake that stops the start, such as an unknown symbol."""
-        if self._restart_at is None or self._stopwatch.elapsed() >= self._restart_at:
+        is_due = self._restart_at is None or self._stopwatch.elapsed() >= self._restart_at
+        if is_due and not (self._closer and self._closer.is_waiting_to_close):
             try:
                 if self._restart_at is not None:
                     self._open_journal()
                     self._restart_at = None
                 self._step()
             except Exception as error:
-                if self._is_starting and isinstance(error, BarcastError) and not isinstance(error, JournalError):
-                    raise
-                if describe(error) != self.health.problem:
-                    log.error("%s", describe(error), exc_info=not isinstance(error, BarcastError))
-                self.health.problem, self.health.is_waiting = describe(error), False
-                self.close()
-                self._restart_at = self._stopwatch.elapsed() + RESTART_SECONDS
-        self.health.written_utc = self._stopwatch.utc()
-        self.health.write(self._home.health)
+                self._fail(error)
+        if self._restart_at is not None and self._settings.mode != "paper":
+            self._close_without_engine()
+        self._report()
 
     def seconds_to_next_close(self) -> float | None:
         closes = [market.forming_closes for market in self._markets() if market.forming_closes]
@@ -94,9 +113,83 @@ class Runner:
     def _markets(self) -> Sequence[Market]:
         return self._engine.markets if self._engine and not self.health.problem else ()
 
+    def _report(self) -> None:
+        self.health.written_utc = self._stopwatch.utc()
+        self.health.write(self._home.health)
+
+    def _fail(self, error: Exception) -> None:
+        if self._is_starting and self._stops_the_start(error):
+            raise error
+        if describe(error) != self.health.problem:
+            log.error("%s", describe(error), exc_info=not isinstance(error, BarcastError))
+        self.health.problem, self.health.is_waiting = describe(error), False
+        if self._engine:
+            now = self._terminal.now()
+            self._open_at_weekends = {one.symbol for one in self._engine.markets if one.weekend_start(now) is None}
+        self._engine, self._failure = None, error
+        self._resources.close()
+        self._restart_at = self._stopwatch.elapsed() + RESTART_SECONDS
+
+    def _stops_the_start(self, error: Exception) -> bool:
+        if isinstance(error, JournalError):  # at a broker, there may be positions to look after first
+            return isinstance(error, UnusableJournalError) and self._settings.mode == "paper"
+        return isinstance(error, BarcastError)
+
+    def _close_without_engine(self) -> None:
+        health, terminal = self.health, self._terminal
+        health.is_closing_only = False
+        try:
+            terminal.refresh()
+            files = self._claim_instance()
+            self._closer = self._closer or Closer(terminal, files, self._settings.mode, self._note_unjournalled)
+            self._note_look(account := self._closer.look())
+            if symbols := self._symbols_to_close(account):
+                self._closer.close(symbols, account)
+        except (TerminalLostError, SymbolError, NotReadyError):
+            return
+        except BarcastError:
+            if self._is_starting:
+                raise
+            return
+        if self._is_starting and isinstance(self._failure, UnusableJournalError) and not account.positions:
+            raise self._failure
+        health.is_closing_only, self._is_starting = True, self._is_starting and not account.positions
+
+    def _symbols_to_close(self, account: Account) -> set[str]:
+        """Apply the rules that need no model and no journal. The floors stay where they last were."""
+        health, control, now = self.health, Control.read(self._home.control), self._terminal.now()
+        if control.resumes > 0 and control.resumes != health.resumes:
+            health.latch, health.resumes = "", control.resumes
+        for name, level in health.floors.items():
+            if not health.latch and (why := Floor(level, name).breach(account)):
+                health.latch = why
+                log.warning("halted: %s", why)
+                self._report()
+        held = {position.symbol for position in account.positions}
+        if health.latch or control.flatten:
+            return held
+        cutoff = self._settings.risk.flat_before_weekend
+        symbols = held - self._open_at_weekends if cutoff is not None and weekend_start(now, cutoff) <= now else set()
+        if self._settings.mode == "direct":  # the EA restores stops by itself
+            symbols |= {position.symbol for position in account.positions if not position.stop}
+        return symbols
+
+    def _note_unjournalled(self) -> None:
+        self.health.has_unjournalled_order = True
+        self._report()
+
+    def _note_look(self, account: Account) -> None:
+        health, facts = self.health, self._terminal.facts
+        health.account, health.server_time, health.looked_utc = account, self._terminal.now(), self._stopwatch.utc()
+        health.terminal, health.currency, health.account_kind = account_name(facts), facts.currency, facts.kind
+        health.mode = self._settings.mode
+
     def _open_journal(self) -> None:
+        self._home.check_journal_is_there(self.health)
         self._journal = self._resources.enter_context(Journal(self._home.journal))
         self._journal.check()
+        if self.health.account and not self.health.is_new and self._journal.recall("owner", Owner) is None:
+            raise self._journal.damaged("it is blank, though Barcast has run in this home")
         self._troubles = Troubles(self._journal)
 
     def _step(self) -> None:
@@ -106,13 +199,13 @@ class Runner:
             terminal.refresh()
             self._engine = self._engine or self._start_engine()
             self._troubles.clear(terminal.now(), "the terminal")
-            account, guard = self._engine.step(), self._engine.desk.guard
-            health.account, health.server_time, health.problem = account, terminal.now(), ""
-            health.looked_utc = self._stopwatch.utc()
-            health.latch, health.resumes = guard.latch, guard.resumes
+            self._look_for_strays(guard := self._engine.desk.guard)
+            self._note_look(account := self._engine.step())
+            health.problem, health.latch, health.resumes = "", guard.latch, guard.resumes
             health.floors = {floor.name: round(floor.equity, 2) for floor in guard.floors}
             self._report_warm_up()
             self._look_around(self._engine, account)
+            self._check_ea_is_closing(self._engine, account)
             self._keep_house(terminal.now())
         except NotReadyError as error:
             if str(error) != health.problem:
@@ -125,19 +218,51 @@ class Runner:
         health.clock = terminal.clock.rule.name if terminal.clock.has_rule else ""
         self._journal.commit()
 
+    def _claim_instance(self) -> SignalFiles:
+        """Be the only process that goes by this instance's name on the account."""
+        if self._files is None:
+            files = signal_files(self._settings, self._terminal)
+            refuse_what_it_left_behind(self._terminal, self._settings, self._settings_file)
+            self._claim.enter_context(exclusively(files.folder, "Stop it, or give this one another `instance` name."))
+            self._files, self.health.signal_folder = files, files.folder
+            register(files.folder, self._settings.mode, self._home, self._settings_file)
+        return self._files
+
     def _start_engine(self) -> Engine:
-        engine = assemble(self._settings, self._models, self._terminal, self._home, self._journal, self._troubles)
-        folder = self.health.signal_folder = engine.desk.files.folder
-        self._resources.enter_context(exclusively(folder, "Stop it, or give this one another `instance` name."))
+        health, terminal = self.health, self._terminal
+        engine = assemble(self._settings, self._models, terminal, self._home, self._journal, self._troubles)
+        desk, folder = engine.desk, self._claim_instance().folder
+        desk.guard.inherit(health.latch, health.resumes)
+        if desk.handover and health.has_unjournalled_order:
+            desk.handover.take_over(market.symbol for market in engine.markets)
+        message = f"in {desk.mode} mode on {account_name(terminal.facts)}, signals in {folder}"
+        self._journal.note(terminal.now(), "started", "", message)
+        self._journal.commit()
+        health.is_new = health.is_closing_only = health.has_unjournalled_order = self._is_starting = False
+        self._closer, self._strays_due, self._ea_overdue = None, -math.inf, math.inf
+        self._report()
         self._beat(engine)  # an EA that was executing stands down before the first direct order
-        self._retrainer = Retrainer(engine.markets, self._terminal, self._journal, self._home.models)
+        self._retrainer = Retrainer(engine.markets, terminal, self._journal, self._home.models)
         self._resources.callback(self._retrainer.close)
-        facts, self._is_starting = self._terminal.facts, False
-        self.health.terminal, self.health.currency = f"account {facts.login} at {facts.server}", facts.currency
-        self.health.account_kind = facts.kind
-        message = f"in {engine.desk.mode} mode on {self.health.terminal}, signals in {folder}"
-        self._journal.note(self._terminal.now(), "started", "", message)
         return engine
+
+    def _look_for_strays(self, guard: Guard) -> None:
+        if self._settings.mode != "paper" and self._stopwatch.elapsed() >= self._strays_due:
+            guard.obstacle = unmanaged_positions(self._terminal, self._settings)
+            self._strays_due = self._stopwatch.elapsed() + _STRAYS_SECONDS
+
+    def _check_ea_is_closing(self, engine: Engine, account: Account) -> None:
+        """A floor must close the positions even if the EA is gone, or cannot be told."""
+        desk, elapsed = engine.desk, self._stopwatch.elapsed()
+        is_wanted = desk.mode is Mode.EXPERT and desk.guard.flatten and account.positions
+        if is_wanted and (
+            engine.has_failed_to_publish or not is_expert_alive(desk.files.folder, self._stopwatch.utc())
+        ):
+            self._ea_overdue = min(self._ea_overdue, elapsed + PATIENCE_SECONDS)
+            if elapsed >= self._ea_overdue:
+                raise BarcastError("The EA is not closing the positions, so Barcast sends the closing orders itself.")
+        else:
+            self._ea_overdue = math.inf
 
     def _report_warm_up(self) -> None:
         before = sum(self.health.warming_up.values())
@@ -148,10 +273,11 @@ class Runner:
     def _look_around(self, engine: Engine, account: Account) -> None:
         """Tell the EA how things stand, and report what needs a person."""
         mode, now, folder = engine.desk.mode, self._terminal.now(), engine.desk.files.folder
-        problems = {"the signal folder": "", "positions": engine.orphans(account)}
+        problems = {"the signal folder": "", "positions": engine.orphans(account) or engine.desk.guard.obstacle}
         problems |= {f"trading {market.symbol}": account.blocked.get(market.symbol, "") for market in engine.markets}
         try:
             self._beat(engine)
+            engine.desk.files.mend()
         except BarcastError as error:
             problems["the signal folder"] = str(error)
         if mode is not Mode.PAPER:

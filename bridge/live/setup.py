@@ -2,16 +2,18 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
 
 from bridge.home import Home
 from config.document import Document
-from config.loader import load_settings, locate, validate
+from config.loader import load_settings, locate
 from config.schema import Settings
 from core.errors import BarcastError
 from core.extras import install_command
@@ -19,8 +21,6 @@ from core.extras import install_command
 if TYPE_CHECKING:
     from bridge.terminal.mt5 import Mt5Terminal
     from core.forecaster import Forecaster
-
-_FOR_INTERVENING = ("mode", "allow_real_money", "instance", "home", "terminal", "paper")
 
 
 @dataclass(frozen=True)
@@ -50,13 +50,18 @@ class Setup:
 
     @classmethod
     def for_intervening(cls, path: Path) -> "Setup":
-        """Read only what says where the account is, so that a mistake in the rest cannot stop a halt."""
-        document = Document.read(path)
-        given = document.values if isinstance(document.values, dict) else {}
-        needed = {key: given[key] for key in _FOR_INTERVENING if key in given}
-        with suppress(BarcastError):
-            return cls.read(path)
-        return cls(path, validate(needed | {"model": "none"}, document))
+        """Leave out every setting that is wrong, and run no strategy's file, so that no mistake can stop a close."""
+        document = Document.read(path, lenient=True)
+        given = _without_strategies(document.values if isinstance(document.values, dict) else {}) | {"model": "none"}
+        while True:
+            try:
+                return cls(path, Settings.model_validate(given, context=path.parent))
+            except ValidationError as error:
+                section, *keys = error.errors()[0]["loc"]
+                if keys and isinstance(group := given[section], dict) and keys[0] in group:
+                    del group[keys[0]]
+                else:
+                    del given[section]
 
     @property
     def home(self) -> Home:
@@ -89,17 +94,23 @@ class Setup:
         return models
 
     @contextmanager
-    def terminal(self, *, with_markets: bool = True) -> Iterator["Mt5Terminal"]:
-        """Yield the terminal, not yet connected."""
+    def terminal(self, *, for_closing: bool = False) -> Iterator["Mt5Terminal"]:
+        """Yield the terminal, not yet connected. One `for_closing` needs no market, and may trade in any mode."""
         from bridge.terminal.mt5 import Mt5Terminal, UnknownSymbolError
 
-        symbols = self.symbols if with_markets else []
+        symbols, trading = ([], True) if for_closing else (self.symbols, self.settings.mode != "paper")
         try:
-            with Mt5Terminal(self.settings, symbols, trading=self.settings.mode != "paper") as terminal:
+            with Mt5Terminal(self.settings, symbols, trading=trading) as terminal:
                 yield terminal
         except UnknownSymbolError as error:
             index = [market.symbol for market in self.settings.markets].index(error.symbol)
             raise locate(self.path, ("markets", index, "symbol"), str(error)) from None
+
+
+def _without_strategies(given: Any) -> Any:
+    if isinstance(given, dict):
+        return {key: _without_strategies(value) for key, value in given.items() if key not in ("strategy", "model")}
+    return list(map(_without_strategies, given)) if isinstance(given, list) else given
 
 
 def _check_trainable(model: "Forecaster") -> None:

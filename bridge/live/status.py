@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from bridge.control import Control
 from bridge.expert import EXPERT_VERSION
-from bridge.home import Home
+from bridge.home import Home, why_unwritable
 from bridge.journal import Journal, JournalError
 from bridge.live.health import STUCK_SECONDS, Health
 from bridge.protocol.expert import expert_problem
@@ -46,6 +46,7 @@ class Status:
     terminal: str
     clock: str
     server_time: str | None
+    age_seconds: int | None  # of the last look at the account
     currency: str
     balance: float | None
     equity: float | None
@@ -56,15 +57,12 @@ class Status:
 
 def read_status(home: Home, mode: str, chosen: Sequence[MarketSettings]) -> Status:
     running = home.is_running()
-    health = Health.read(home.health) or Health(problem="it is starting", written_utc=time.time())
-    problem = health.problem if running else ""
-    if running and (silence := time.time() - health.written_utc) > STUCK_SECONDS:
-        problem = (
-            f"it has not reported for {silence:,.0f} s. It is starting or stuck, or the disk is full: see {home.log}"
-        )
+    health = Health.read(home.health) or Health().at_start(time.time())
+    problem = _problem(home, health) if running else ""
     markets, events = [MarketStatus(str(market)) for market in chosen], []
-    if home.journal.exists():
+    if home.journal.exists() or health.account:
         try:
+            home.check_journal_is_there(health)
             with Journal(home.journal, read_only=True) as journal:
                 markets = [_market_status(market, journal) for market in chosen]
                 rows = journal.query("SELECT time, kind, message FROM events ORDER BY id DESC LIMIT ?", [_EVENTS_SHOWN])
@@ -85,7 +83,7 @@ def read_status(home: Home, mode: str, chosen: Sequence[MarketSettings]) -> Stat
         )
     return Status(
         running=running,
-        mode=mode,
+        mode=health.mode or mode,
         problem=problem,
         halt=_halt(Control.read(home.control), health),
         expert=expert,
@@ -94,6 +92,7 @@ def read_status(home: Home, mode: str, chosen: Sequence[MarketSettings]) -> Stat
         terminal=health.terminal,
         clock=health.clock,
         server_time=None if health.server_time is None else format_time(health.server_time),
+        age_seconds=max(0, round(time.time() - health.looked_utc)) if health.looked_utc else None,
         currency=health.currency,
         balance=account.balance if account else None,
         equity=account.equity if account else None,
@@ -104,6 +103,17 @@ def read_status(home: Home, mode: str, chosen: Sequence[MarketSettings]) -> Stat
         markets=markets,
         events=events,
     )
+
+
+def _problem(home: Home, health: Health) -> str:
+    silence = time.time() - health.written_utc
+    if silence > STUCK_SECONDS:
+        return (
+            why_unwritable(home.folder) or f"it has not reported for {silence:,.0f} s, and may be stuck: see {home.log}"
+        )
+    if health.is_closing_only:
+        return f"{health.problem} It still closes at a loss floor, or on `barcast flatten`."
+    return health.problem or why_unwritable(home.folder)
 
 
 def _halt(control: Control, health: Health) -> str:

@@ -1,5 +1,6 @@
 """The files about the expert advisor: both heartbeats, the halt, and its acknowledgements."""
 
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from core.servertime import ServerTime
 SILENT_SECONDS = 30
 
 _HALT = "halt.control"
+_REREAD_PAUSES = (0.005, 0.02, 0.05)
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,11 @@ def write_heartbeat(folder: Path, identity: Identity, mode: str, now: ServerTime
     )
 
 
+def last_mode(folder: Path) -> str:
+    """Return the mode in which Barcast last ran with this folder, or "" if that cannot be read."""
+    return dict(read_fields("bridge", folder / "bridge.beat") or []).get("mode", "")
+
+
 def has_halt(folder: Path) -> bool:
     return (folder / _HALT).exists()
 
@@ -47,6 +54,8 @@ def has_halt(folder: Path) -> bool:
 def write_halt(folder: Path, control: Control) -> None:
     fields = [("flatten", str(int(control.flatten))), ("reason", control.reason)]
     if read_fields("halt", folder / _HALT) != fields:
+        with suppress(OSError):
+            (folder / _HALT).touch()  # an empty one already halts, and needs no space on a full disk
         _write(folder / _HALT, seal("halt", fields))
 
 
@@ -71,12 +80,19 @@ def expert_problem(folder: Path, utc_now: float, *, should_trade: bool = True) -
 
 
 def _heartbeat(folder: Path, utc_now: float) -> dict[str, str] | None:
-    beat = dict(read_fields("expert", folder / "expert.beat") or [])
+    path = folder / "expert.beat"
+    fields = read_fields("expert", path)
+    # While the EA's FileMove replaces it, the file is missing or locked for a moment.
+    for pause in _REREAD_PAUSES:
+        if fields is None and folder.is_dir():
+            time.sleep(pause)
+            fields = read_fields("expert", path)
+    beat = dict(fields or [])
     return beat if beat.get("utc", "").isdigit() and abs(utc_now - int(beat["utc"])) <= SILENT_SECONDS else None
 
 
 def _write(path: Path, data: bytes) -> None:
     try:
-        replace_file(path, data)
+        replace_file(path, data, or_overwrite=True)
     except OSError as error:
         raise BarcastError(f"Cannot write {path}: {error.strerror}.") from None

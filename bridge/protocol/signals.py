@@ -1,6 +1,7 @@
 """The signal file: one for each market, replaced at each signal."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from bridge.protocol.envelope import file_name, replace_file, seal
@@ -16,16 +17,28 @@ _NO_ENTRY = Entry(expiry=0, lowest_price=0.0, highest_price=0.0, max_spread=0.0)
 class SignalFiles:
     def __init__(self, folder: Path, identity: Identity) -> None:
         self.folder, self.identity = folder, identity
+        self._published: dict[Path, bytes] = {}
 
     def path(self, signal: Signal) -> Path:
         return self.folder / f"{file_name(signal.symbol)}_{signal.timeframe}.signal"
 
     def publish(self, signal: Signal, forecast: Forecast | None, digits: int) -> None:
-        path = self.path(signal)
+        self._write(self.path(signal), seal("signal", signal_fields(signal, forecast, digits, self.identity)))
+
+    def mend(self) -> None:
+        """Write again each file that has been torn, changed or removed since it was published."""
+        for path, data in self._published.items():
+            with suppress(OSError):
+                if path.read_bytes() == data:
+                    continue
+            self._write(path, data)
+
+    def _write(self, path: Path, data: bytes) -> None:
         try:
             if not self.folder.is_dir():
                 self.folder.mkdir(parents=True)
-            replace_file(path, seal("signal", signal_fields(signal, forecast, digits, self.identity)))
+            replace_file(path, data, or_overwrite=True)
+            self._published[path] = data
         except OSError as error:
             raise BarcastError(f"Cannot write the signal file {path}: {error.strerror}.") from None
 

@@ -45,6 +45,7 @@ class Mt5Broker:
         self._deals = DealReader(self._read, journal, magic)
         self._dealless: dict[int, str] = {}  # the symbol of each position that was listed before any of its deals
         self._gone_since: dict[int, ServerTime] = {}
+        self._foreign: set[int] = set()
 
     def account(self, symbol: str | None = None) -> Account:
         now = self._terminal.now()
@@ -94,7 +95,7 @@ class Mt5Broker:
 
     def _is_ours(self, position: Record, now: ServerTime) -> bool:
         identifier, has_our_magic = position["identifier"], bool(position["magic"] == self._magic)
-        if has_our_magic and identifier not in self._deals.open_positions:
+        if identifier not in self._deals.open_positions and (has_our_magic or self._was_opened_by_us(identifier)):
             self._deals.read_position(identifier)
             if not self._journal.fills_of(identifier):
                 self._dealless[identifier] = position["symbol"]
@@ -108,6 +109,15 @@ class Mt5Broker:
             return False  # someone may have closed a part and added as much
         unvouched = position["volume"] - sum(fill.lots for fill in fills) * (-1 if position["type"] else 1)
         return not _is_mixed(fills) and bool((unvouched if has_our_magic else abs(unvouched)) < 1e-8)
+
+    def _was_opened_by_us(self, identifier: int) -> bool:
+        """On a netting account a partial close by hand takes our magic number off, and a new journal cannot know."""
+        if self._terminal.facts.hedging or identifier in self._foreign:
+            return False
+        if any(deal["magic"] == self._magic for deal in self._read("history_deals_get", position=identifier)):
+            return True
+        self._foreign.add(identifier)
+        return False
 
     def _vanished(self, present: set[int], now: ServerTime) -> dict[str, str]:
         """Block the symbols whose position has left the list without a deal to say how. One of the two lags."""

@@ -1,0 +1,87 @@
+"""Closes an instance's positions with nothing but the broker: no disk, no journal, no model and no strategy."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from bridge.execution.doubts import Watch
+from bridge.execution.executor import OrderExecutor
+from bridge.execution.mt5.broker import Mt5Broker
+from bridge.journal import Journal
+from bridge.protocol.expert import write_heartbeat
+from bridge.protocol.signals import SignalFiles
+from bridge.terminal.errors import SymbolError
+from bridge.terminal.mt5 import Mt5Terminal
+from core.errors import BarcastError
+from core.timeframes import Timeframe
+from strategies.account import Account
+from strategies.signal import Mode, Signal, Target
+
+PATIENCE_SECONDS = 15  # for the loop or the EA to close, before that is done for them
+
+
+class Closer:
+    """The next start reads its fills from the broker's deals.
+
+    On a netting account a second close opens the other side. So there it first watches for an order that the loop or
+    the EA may have sent, unless it is told that all `is_quiet`, and it calls `warn` before it sends one of its own.
+    """
+
+    def __init__(
+        self, terminal: Mt5Terminal, files: SignalFiles, mode: str, warn: Callable[[], None], *, is_quiet: bool = False
+    ) -> None:
+        self._terminal, self._files, self._warn = terminal, files, warn
+        self._journal = Journal(Path(":memory:"))
+        # The permission is for opening. A position that is there may always be closed.
+        self._broker = Mt5Broker(terminal, self._journal, files.identity.magic, allow_real_money=True)
+        self._executor = OrderExecutor(self._broker, terminal, self._journal, lambda: "it only closes")
+        self._is_netting = not terminal.facts.hedging
+        self._may_send = is_quiet or not self._is_netting
+        self._is_ea_in_charge = self._is_netting and mode == Mode.EXPERT
+        self._has_relieved_ea = False
+        self._watch = Watch()
+        self._unreadable = ""
+        self.is_waiting_to_close = False
+
+    @property
+    def is_in_doubt(self) -> bool:
+        return bool(self._journal.doubtful_orders())
+
+    @property
+    def last_obstacle(self) -> str:
+        sql = "SELECT message FROM orders WHERE message != '' ORDER BY id DESC LIMIT 1"
+        return next((message for (message,) in self._journal.query(sql)), self._unreadable)
+
+    def look(self) -> Account:
+        account = self._broker.account()
+        self.is_waiting_to_close = False
+        if not (self._may_send or self._is_ea_in_charge):
+            if any(position.symbol in account.blocked for position in account.positions):
+                self._watch = Watch()
+            self._may_send = self._watch.look(self._terminal.now())
+        return account
+
+    def close(self, symbols: Iterable[str], account: Account) -> None:
+        """Do what can be done now. Call it after each `look` until the positions are gone."""
+        if self._is_ea_in_charge:
+            self._is_ea_in_charge, self._has_relieved_ea = False, True
+            self._announce(Mode.DIRECT)
+        if not self._may_send:
+            self.is_waiting_to_close = True
+            return
+        if self._is_netting:
+            self._warn()
+        for symbol in sorted(symbols):
+            try:
+                self._executor.pursue(Signal(symbol, Timeframe.M1, 0, 0, 0, Mode.DIRECT, Target("closing")), account)
+            except SymbolError as error:
+                self._unreadable = str(error)
+
+    def hand_back(self) -> None:
+        """Let an EA that was told to stand down carry on."""
+        if self._has_relieved_ea:
+            self._announce(Mode.EXPERT)
+
+    def _announce(self, mode: Mode) -> None:
+        with suppress(BarcastError):
+            write_heartbeat(self._files.folder, self._files.identity, mode, self._terminal.now(), 0)

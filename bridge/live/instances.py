@@ -1,0 +1,132 @@
+"""Every Barcast that has run on an account from this PC, whatever it was called. Each left a signal folder."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bridge.home import Home, is_locked
+from bridge.live.health import Health
+from bridge.live.setup import Setup
+from bridge.protocol.envelope import read_fields, replace_file, seal
+from bridge.protocol.expert import last_mode
+from bridge.terminal.errors import TerminalLostError
+from bridge.terminal.protocol import Identity
+from config.schema import Settings
+from core.errors import BarcastError
+
+if TYPE_CHECKING:
+    from bridge.terminal.mt5 import Mt5Terminal
+
+_OWNER = "bridge.owner"
+
+
+@dataclass(frozen=True)
+class Instance:
+    folder: Path  # of its signals
+    mode: str  # "" if that is not known
+    home: Home | None = None
+    settings_file: Path | None = None
+
+    def __str__(self) -> str:
+        return f'instance "{self.name}"' + (f" of {self.settings_file}" if self.settings_file else "")
+
+    @property
+    def name(self) -> str:
+        return self.folder.name.partition("_")[2]
+
+    @property
+    def is_live(self) -> bool:
+        return self.mode != "paper"
+
+    @property
+    def is_running(self) -> bool:
+        return is_locked(self.folder)
+
+    @property
+    def is_in_use(self) -> bool:
+        """Whether it runs, or its settings file would start it again."""
+        if self.is_running:
+            return True
+        with suppress(BarcastError):
+            return self.settings_file is not None and self.is_named_by(
+                Setup.for_intervening(self.settings_file).settings
+            )
+        return False
+
+    def is_named_by(self, settings: Settings) -> bool:
+        return self.name == settings.instance and self.is_live == (settings.mode != "paper")
+
+    def answers_to(self, setup: Setup) -> bool:
+        """Whether `halt` and `flatten` with these settings mean it: by its name, or because they once started it."""
+        return self.name == setup.settings.instance or self.settings_file == setup.path.resolve()
+
+
+def register(folder: Path, mode: str, home: Home, settings_file: Path | None) -> None:
+    fields = {"mode": mode, "home": home.folder.resolve(), "settings": settings_file.resolve() if settings_file else ""}
+    with suppress(OSError):  # a full disk must not keep positions from being closed
+        replace_file(folder / _OWNER, seal("owner", fields.items()), or_overwrite=True)
+
+
+def instances_beside(signal_folder: Path) -> list[Instance]:
+    """Return the instances on the same account, this one included if it has run."""
+    login = signal_folder.name.partition("_")[0]
+    return [_read(folder) for folder in sorted(signal_folder.parent.glob(f"{login}_*")) if folder.is_dir()]
+
+
+def instances_on(terminal: "Mt5Terminal") -> list[Instance]:
+    return instances_beside(terminal.facts.common_files / "Barcast" / f"{terminal.facts.login}_")
+
+
+def holdings(terminal: "Mt5Terminal", instances: Sequence[Instance]) -> dict[Instance, str]:
+    """Return the symbols that the broker holds for each of `instances`, if any."""
+    by_magic = {Identity(0, "", instance.name).magic: instance for instance in instances}
+    if not by_magic:
+        return {}
+    if (reply := terminal.connection.call("positions_get")).value is None:
+        raise TerminalLostError(f"The terminal did not answer positions_get ({reply.error}).")
+    held = {magic: {one["symbol"] for one in reply.value if one["magic"] == magic} for magic in by_magic}
+    return {by_magic[magic]: ", ".join(sorted(symbols)) for magic, symbols in held.items() if symbols}
+
+
+def refuse_what_it_left_behind(terminal: "Mt5Terminal", settings: Settings, settings_file: Path | None) -> None:
+    """Stop a start from a file that traded under another name or mode, while that still runs or holds a position."""
+    for former in instances_on(terminal):
+        is_this_files = settings_file is not None and former.settings_file == settings_file.resolve()
+        if not (is_this_files and former.is_live) or former.is_named_by(settings):
+            continue
+        was = f'{settings_file} last traded as instance "{former.name}" in {former.mode} mode'
+        if former.is_running:
+            raise BarcastError(f"{was}, which is still running. Stop it, or give each instance a file of its own.")
+        if held := _last_held(former) if settings.mode == "paper" else holdings(terminal, [former]).get(former):
+            raise BarcastError(
+                f"{was}, which holds {held}. Put that instance and mode back, or run `barcast flatten {settings_file}`."
+            )
+
+
+def unmanaged_positions(terminal: "Mt5Terminal", settings: Settings) -> str:
+    """Say which positions were opened by an instance that nothing runs or would start, or return ""."""
+    others = [one for one in instances_on(terminal) if one.name != settings.instance]
+    return " ".join(describe(one, held) for one, held in holdings(terminal, others).items() if not one.is_in_use)
+
+
+def describe(unmanaged: Instance, held: str) -> str:
+    return (
+        f"Barcast opened {held} as {unmanaged}, and nothing manages it now. "
+        f"Start live settings with `instance: {unmanaged.name}`, or run `barcast flatten` on them."
+    )
+
+
+def _last_held(instance: Instance) -> str:
+    """On paper the terminal is not asked about positions, so go by the instance's own last report."""
+    health = instance.home and Health.read(instance.home.health)
+    return ", ".join(sorted({one.symbol for one in health.account.positions})) if health and health.account else ""
+
+
+def _read(folder: Path) -> Instance:
+    if not (owner := dict(read_fields("owner", folder / _OWNER) or [])):
+        return Instance(folder, last_mode(folder))
+    return Instance(
+        folder, owner["mode"], Home(Path(owner["home"])), Path(file) if (file := owner["settings"]) else None
+    )
