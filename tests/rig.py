@@ -22,7 +22,7 @@ class Rig:
         self.home, self.model = Home(folder / "home"), model or Scripted()
         self.home.folder.mkdir(exist_ok=True)
         self.settings = {"model": UNCALIBRATED, "markets": ["EURUSD H1"]} | (settings or {})
-        self.runner = None
+        self.runner, self.journal_copy = None, None
 
     def start(self, **changes):
         self.stop()
@@ -55,7 +55,7 @@ class Rig:
         return self
 
     def rows(self, sql, *values):
-        with closing(sqlite3.connect(self.home.journal)) as connection:
+        with closing(sqlite3.connect(self.journal_copy or self.home.journal)) as connection:
             return connection.execute(sql, values).fetchall()
 
     def column(self, sql, *values):

@@ -21,6 +21,7 @@ class Health:
     problem: str = ""  # what stops all trading
     is_waiting: bool = False  # the problem is only that the terminal is not ready yet
     troubles: dict[str, str] = field(default_factory=dict)  # what stops one market
+    stale: dict[str, str] = field(default_factory=dict)  # the markets whose prices have stopped
     warming_up: dict[str, int] = field(default_factory=dict)  # the past forecasts that each market has left
     latch: str = ""  # the floor that was reached
     resumes: int = 0  # the last resume that was seen
@@ -46,6 +47,7 @@ class Health:
             problem=STARTING,
             is_waiting=True,
             troubles={},
+            stale={},
             warming_up={},
             is_closing_only=False,
         )

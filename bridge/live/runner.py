@@ -17,6 +17,7 @@ from bridge.live.assembly import Owner, account_name, assemble, signal_files
 from bridge.live.closer import PATIENCE_SECONDS, Closer
 from bridge.live.health import Health
 from bridge.live.instances import refuse_what_it_left_behind, register, unmanaged_positions
+from bridge.live.staleness import Staleness
 from bridge.market import Market
 from bridge.protocol.expert import expert_problem, has_halt, is_expert_alive, remove_halt, write_halt, write_heartbeat
 from bridge.protocol.signals import SignalFiles
@@ -68,6 +69,7 @@ class Runner:
         self._is_starting = True
         self._restart_at: float | None = -math.inf
         self._strays_due, self._ea_overdue = -math.inf, math.inf
+        self._staleness = Staleness(settings.markets, terminal)
         self._pruned_on = 0
 
     def close(self) -> None:
@@ -205,6 +207,7 @@ class Runner:
             health.floors = {floor.name: round(floor.equity, 2) for floor in guard.floors}
             self._report_warm_up()
             self._look_around(self._engine, account)
+            health.stale = self._staleness.troubles(terminal.now())
             self._check_ea_is_closing(self._engine, account)
             self._keep_house(terminal.now())
         except NotReadyError as error:

@@ -88,7 +88,7 @@ def read_status(home: Home, mode: str, chosen: Sequence[MarketSettings]) -> Stat
         halt=_halt(Control.read(home.control), health),
         expert=expert,
         floors=health.floors,
-        troubles=health.troubles if running else {},
+        troubles=health.stale | health.troubles if running else {},
         terminal=health.terminal,
         clock=health.clock,
         server_time=None if health.server_time is None else format_time(health.server_time),

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bridge.protocol.envelope import TornFileError, file_name, replace_file, seal, unseal
+from bridge.protocol.expert import is_expert_alive
 from bridge.protocol.signals import SignalFiles
 from bridge.terminal.protocol import Identity
 from strategies.signal import Entry, Target
@@ -85,3 +86,9 @@ def test_replacing_rides_out_sharing_errors(tmp_path, monkeypatch):
     monkeypatch.setattr(Path, "replace", replace)
     replace_file(tmp_path / "a.signal", b"new")
     assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("a.signal", b"new")]
+
+
+def test_the_eas_heartbeat_is_read_again_while_it_is_being_replaced(tmp_path, monkeypatch):
+    beat = seal("expert", [("utc", 1000)])
+    monkeypatch.setattr("time.sleep", lambda _: (tmp_path / "expert.beat").write_bytes(beat))
+    assert is_expert_alive(tmp_path, 1000)

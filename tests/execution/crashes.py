@@ -1,5 +1,6 @@
 """Kills Barcast or the EA just before or after a commit, a write to a file or an order."""
 
+import errno
 from collections import Counter
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -8,13 +9,14 @@ from unittest.mock import patch
 
 from pydantic import TypeAdapter
 
-from bridge.journal.database import Database
+from bridge.journal.database import Database, JournalError
 from bridge.protocol import envelope
 from tests.mql5 import CommonFolder, Expert, Killed
 from tests.standin.package import Package
 
 _adapter = cache(TypeAdapter)  # building these is most of a start's cost, and there are many starts
 _WRITES = {".signal": "signal file", ".beat": "heartbeat", ".control": "halt file", ".json": "health file"}
+_WRITES |= {".owner": "owner file"}
 _EXPERT_WRITES = {"create": "emptying", "write": "writing", "move": "renaming"}
 
 
@@ -41,6 +43,45 @@ class Fuse:
         self._left = None
         self.blown[f"{when} {kind}"] += 1
         return True
+
+
+class Disk:
+    """When it is full, no file can grow or be drafted. When it is read-only too, none can be written over."""
+
+    is_full = is_read_only = False
+
+    @contextmanager
+    def installed(self):
+        really_open, touch, query = Path.open, Path.touch, Database.query
+
+        def refuse(is_refused):
+            if is_refused and not MortalExpert.is_at_work:
+                raise OSError(errno.ENOSPC, "No space left on device")
+
+        def open_file(path, mode="r", *arguments, **keywords):
+            is_barcasts = path.suffix == ".draft" or path.suffix in _WRITES
+            if is_barcasts and "b" in mode and mode != "rb":
+                refuse(self.is_read_only or (self.is_full and (mode == "wb" or not path.stat().st_size)))
+            return really_open(path, mode, *arguments, **keywords)
+
+        def touch_file(path):
+            refuse(self.is_read_only)
+            touch(path)
+
+        def on_disk(run):
+            def checked(database, sql, *values):
+                if self.is_full and sql == "COMMIT" and database.path.name != ":memory:":
+                    raise JournalError("Cannot use the journal: database or disk is full.")
+                return run(database, sql, *values)
+
+            return checked
+
+        with (
+            patch.object(Path, "open", open_file),
+            patch.object(Path, "touch", touch_file),
+            patch.object(Database, "query", on_disk(query)),
+        ):
+            yield self
 
 
 class MortalExpert(Expert):

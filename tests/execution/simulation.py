@@ -1,5 +1,6 @@
 """One seeded schedule: five minutes of trading under faults, then calm, in which all must come right."""
 
+import os
 import random
 from collections import Counter
 from contextlib import closing, suppress
@@ -7,8 +8,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bridge.execution.simulated import RejectedError
+from bridge.live.intervention import resume
 from core.errors import BarcastError
-from tests.execution.crashes import Fuse, Killed, mortal
+from tests.execution.crashes import Disk, Fuse, Killed, mortal
 from tests.execution.judge import BreachError, Judge, require
 from tests.execution.stage import FILLINGS, LOTS, Stage, lots_of, scratch_root
 
@@ -19,6 +21,7 @@ RECOVERY_SECONDS = 240  # from the last fault until every position is right
 REST_SECONDS = 600  # more, for a symbol whose quotes have twice hung or crashed the terminal
 
 _STORM_SECONDS = 300
+_CRASH = 0.02
 _USUAL_START = "2024-01-09 10:29:10"
 _CLOCK_CHANGES = ("2024-03-10 08:56:10", "2024-11-03 08:56:10")  # at 09:00 the broker's goes on, or back, an hour
 _UNKNOWN_ANSWERS = (10012, 10012, 10031, 10011, 10028, 10999, -1, -10005, "hang", "crash")
@@ -53,7 +56,8 @@ class Schedule:
         )
         self.standin, self.fuse, self.counts = self.stage.standin, Fuse(), Counter()
         self._held_files, self._undo, self._revive_at, self._is_calm = set(), [], 0, False
-        self._steps_since_start = 0
+        self._steps_since_start, self.disk = 0, Disk()
+        self._is_breached, self._last_signal_before_latch = False, None
         faults = {
             self._kill_barcast: 4,
             self._time_out: 3,
@@ -65,7 +69,12 @@ class Schedule:
             self._hit_stop: 2,
             self._trade_alongside: 2,
             self._meddle: 3,
+            self._fill_disk: 1,
+            self._empty_journal: 0.7,
         }
+        if symbols == ["EURUSD"]:
+            faults[self._breach_floor] = 0.7
+            self.stage.settings["risk"]["drawdown"] = 8
         if program:
             faults |= {self._kill_expert: 4, self._tear_file: 1.5, self._switch_mode: 0.5}
         # Each schedule has only some kinds of fault, so that the rare meetings of two or three come often.
@@ -73,7 +82,7 @@ class Schedule:
 
     def run(self):
         """Return counts of what happened, or raise `BreachError`."""
-        with closing(self.stage), mortal(self.fuse, lambda path: path.name in self._held_files):
+        with closing(self.stage), self.disk.installed(), mortal(self.fuse, lambda path: path.name in self._held_files):
             self._warm_up()
             self._storm()
             self._trade_again(self._calm())
@@ -110,12 +119,16 @@ class Schedule:
 
     def _calm(self):
         """End the faults, see the positions come right, and return the deadline for that."""
+        mends = (self._free_disk, self.stage.restore_journal)
         for _, undo in self._undo:
-            undo()
+            if undo not in mends:
+                undo()
         self.fuse.disarm()
         if self.stage.expert:
             self.stage.expert.fuse.disarm()
             self.stage.expert.common.clear_faults()
+            if self.disk.is_full:
+                self.stage.expert.common.refuse("*", None, "write")
         self.standin.clear_order_faults()
         self.standin.change(faults=[])
         self._is_calm, self._revive_at, deadline = True, 0, self.standin.true_utc + RECOVERY_SECONDS
@@ -123,8 +136,32 @@ class Schedule:
             deadline += REST_SECONDS
         if self.standin.scenario.account_fields["fifo_close"]:  # an older position of theirs forbids a close
             self._close_foreign_positions()
+        if self._is_breached:  # before the disk and the journal are mended
+            self._await(self._check_floor_has_closed_all, deadline, needs_journal=False)
+            deadline = max(deadline, self.standin.true_utc + RECOVERY_SECONDS)
+        for mend in mends:
+            mend()
         self._await(lambda: Judge(self.stage).check_history().check_rest(), deadline)
+        if self._is_breached:
+            self._check_latch_holds()
+            deadline = max(deadline, self.standin.true_utc)
         return deadline
+
+    def _check_floor_has_closed_all(self):
+        lives = Judge(self.stage).check_history().lives
+        held = [position for position in self.standin.positions() if not lives[position.identifier].is_foreign]
+        require(self._last_signal_before_latch is not None and not held, "open below the floor", held)
+
+    def _check_latch_holds(self):
+        """Then the user takes the floor away and resumes."""
+        self.stage.views["EURUSD"] = 1
+        for _ in range(4):
+            self._step(20)
+        sql = "SELECT reason FROM signals WHERE expiry IS NOT NULL AND sequence > ?"
+        require(not (entries := self.stage.column(sql, self._last_signal_before_latch)), "latch cleared", entries)
+        self.stage.stop()
+        del self.stage.settings["risk"]["drawdown"]
+        resume(self.stage.home)
 
     def _trade_again(self, recovered_by):
         """Nothing may be left stuck: a fresh view must become a whole position."""
@@ -145,12 +182,13 @@ class Schedule:
 
         self._await(holds_a_new_position, deadline)
 
-    def _await(self, check, deadline):
+    def _await(self, check, deadline, needs_journal=True):
         while True:
             self._step(10)
             try:
                 require(self.standin.is_at_rest(), "stuck", "an order is still working")
-                require(self.stage.runner and not self.stage.runner.health.problem, "stuck", "Barcast is not running")
+                is_running = self.stage.runner and not self.stage.runner.health.problem
+                require(is_running or not needs_journal, "stuck", "Barcast is not running")
                 return check()
             except BreachError:
                 if self.standin.true_utc >= deadline:
@@ -169,6 +207,11 @@ class Schedule:
                 health = stage.runner.health
                 bugs = [text for text in (health.problem, *health.troubles.values()) if text.startswith("unexpected")]
                 require(not bugs, "crashed", bugs)
+                is_rewritten = stage.journal_copy and stage.home.journal.stat().st_size
+                require(not is_rewritten, "lost journal started afresh", health)
+                if health.latch and self._last_signal_before_latch is None:
+                    [self._last_signal_before_latch] = stage.column("SELECT coalesce(max(sequence), 0) FROM signals")
+                    self.standin.push_price("GBPUSD", _CRASH)  # so that only the latch keeps Barcast out
         except (Killed, BarcastError):  # the second stops a start, and whoever runs Barcast tries again
             stage.stop()
             self._revive_at = self.standin.true_utc + self.random.choice((0, 0, 0, 20, 90))
@@ -177,9 +220,9 @@ class Schedule:
                 expert.restart()
             expert.tick()
 
-    def _for_a_while(self, name, undo):
+    def _for_a_while(self, name, undo, seconds=(2, 10, 40, 80)):
         self.counts[name] += 1
-        self._undo.append((self.standin.true_utc + self.random.choice((2, 10, 40, 80)), undo))
+        self._undo.append((self.standin.true_utc + self.random.choice(seconds), undo))
 
     def _kill_barcast(self):
         rare = ["commit", "signal file", *["order"] * (self.stage.mode == "direct")]
@@ -249,8 +292,33 @@ class Schedule:
             path for path in self.stage.signal_folder.glob("*") if path.suffix in (".signal", ".beat")
         ):
             whole = (path := self.random.choice(paths)).read_bytes()
-            path.write_bytes(part := whole[: self.random.randrange(len(whole) + 1)])
-            self._for_a_while("torn files", lambda: path.read_bytes() == part and path.write_bytes(whole))
+            os.truncate(path, self.random.randrange(len(whole) + 1))  # for Barcast and the EA to write again
+            self.counts["torn files"] += 1
+
+    def _fill_disk(self):
+        if not self.disk.is_full:
+            self.disk.is_full = True
+            if self.stage.expert:
+                self.stage.expert.common.refuse("*", None, "write")
+            self._for_a_while("full disks", self._free_disk, (2, 40, 80, _STORM_SECONDS))
+
+    def _free_disk(self):
+        self.disk.is_full = False
+        if self.stage.expert:
+            self.stage.expert.common.clear_faults()
+
+    def _empty_journal(self):
+        if not self.stage.journal_copy:
+            self.stage.empty_journal()
+            self._for_a_while("emptied journals", self.stage.restore_journal, (10, 40, 80, _STORM_SECONDS))
+
+    def _breach_floor(self):
+        """A person's position loses a tenth of the account."""
+        if not self._is_breached and self.stage.runner and self.stage.runner.health.floors:
+            self.standin.open_position("GBPUSD", 5.0)
+            self.standin.push_price("GBPUSD", -_CRASH)
+            self._is_breached = True
+            self.counts["breached floors"] += 1
 
     def _switch_mode(self):
         self.counts["changes of mode"] += 1

@@ -1,5 +1,6 @@
 """Barcast on a broker's account: the real runner, and in expert mode the real EA, over the stand-in terminal."""
 
+import shutil
 from pathlib import Path
 
 from bridge.live.runner import Runner
@@ -95,6 +96,18 @@ class Stage(Rig):
     def entries(self):
         """The requests that were meant to open a position."""
         return [sent for sent in self.standin.requests() if not sent.request["position"]]
+
+    def empty_journal(self):
+        """Stop Barcast, as a power cut would, and leave it an empty journal. Tests go on reading a copy."""
+        self.stop()
+        self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+        self.journal_copy = self.home.journal.rename(self.home.folder / "copy.sqlite")
+        self.home.journal.touch()
+
+    def restore_journal(self):
+        if self.journal_copy:
+            shutil.move(self.journal_copy, self.home.journal)
+        self.journal_copy = None
 
     def close(self):
         self.stop()

@@ -1,6 +1,8 @@
 from dataclasses import replace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from core.servertime import format_time
 from core.zones import NEW_YORK_PLUS_7
@@ -50,11 +52,36 @@ def test_drawdown_is_from_the_initial_capital_or_the_peak():
     assert levels(OPENING, drawdown={"percent": 10, "trailing": True}) == [94_500]
 
 
-@pytest.mark.parametrize("moved", [20_000, -20_000])
-@pytest.mark.parametrize("trailing", [False, True])
-def test_a_transfer_leaves_the_room_above_each_floor_unchanged(moved, trailing):
-    limits = {"daily_loss": ALPHA, "drawdown": {"percent": 10, "trailing": trailing}}
-    assert levels(OPENING.after_transfers(moved), **limits) == [level + moved for level in levels(OPENING, **limits)]
+def after_transfer(amount, marks, equity, balance=None, **limits):
+    before = Account(equity if balance is None else balance, equity, 0)
+    return levels(marks.after_transfer(amount, before, RiskLimits(**limits)), **limits)
+
+
+@pytest.mark.parametrize("equity", [11_000, 10_900])
+def test_a_payout_of_profit_never_lowers_the_floor(equity):
+    assert after_transfer(-1000, Marks(10_000, 11_000, 0), equity, 11_000, drawdown=9, initial_capital=10_000) == [9100]
+
+
+@pytest.mark.parametrize("stated", [None, 10_000])
+def test_a_deposit_scales_the_allowed_loss(stated):
+    start = Marks(100, 100, 0, day_balance=100, day_equity=100)
+    assert after_transfer(9900, start, 100, drawdown=6, daily_loss=2, initial_capital=stated) == [9400, 9800]
+
+
+def test_a_withdrawal_of_capital_shrinks_the_allowed_loss():
+    assert after_transfer(-9000, Marks(10_000, 10_000, 0), 10_000, drawdown=6) == [940]
+
+
+def test_a_payout_after_a_losing_morning_leaves_the_days_room_as_it_was():
+    marks = Marks(10_000, 11_000, 0, day_balance=11_000, day_equity=11_000)
+    assert after_transfer(-600, marks, 10_600, daily_loss=FTMO) == [9900]
+
+
+@given(st.floats(100_000, 120_000), st.floats(-0.99, 5), st.booleans(), st.sampled_from([FTMO, ALPHA, BEM]))
+def test_no_transfer_breaches_a_floor_or_takes_it_away(equity, share, trailing, daily):
+    limits = {"daily_loss": daily, "drawdown": {"percent": 10, "trailing": trailing}}
+    marks = replace(OPENING, peak_equity=max(equity, OPENING.peak_equity))
+    assert all(0 < level < equity * (1 + share) for level in after_transfer(share * equity, marks, equity, **limits))
 
 
 def test_a_reset_that_was_missed_is_worked_back_from_the_deals():

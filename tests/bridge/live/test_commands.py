@@ -5,12 +5,14 @@ import signal
 import subprocess
 import sys
 import time
+from unittest.mock import Mock
 
 import pytest
 
+from bridge.cli import main
 from bridge.protocol.envelope import unseal
 from config.loader import load_settings
-from core import Timeframe, read_bars
+from core import BarcastError, Timeframe, read_bars
 from tests.checkpoints import write_random_checkpoint
 from tests.conftest import BARCAST, ROOT
 from tests.rig import Rig
@@ -132,3 +134,12 @@ def test_history_saves_closed_bars_and_keeps_those_the_terminal_forgot(barcast, 
     assert (second["first"], second["count"]) == (first["first"], first["count"] + 24)
     truth = standin.true_rates("EURUSD", Timeframe.H1, second["count"] + 1)[:-1]
     assert read_bars(second["path"]).close.tolist() == truth["close"].tolist()
+
+
+def test_a_crash_and_a_mistake_exit_differently(monkeypatch, config):
+    monkeypatch.setattr(sys, "argv", ["barcast", "run", str(config)])
+    for error, status in ((BarcastError("a typo"), 1), (MemoryError(), 70)):
+        monkeypatch.setattr("bridge.live.setup.load_settings", Mock(side_effect=error))
+        with pytest.raises(SystemExit) as exit_:
+            main()
+        assert exit_.value.code == status

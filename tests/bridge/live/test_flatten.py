@@ -7,14 +7,19 @@ from contextlib import contextmanager
 
 import pytest
 
+from bridge.control import Control
 from bridge.execution import doubts
+from bridge.home import Home
 from bridge.live import flatten
 from bridge.live.health import Health
+from bridge.live.instances import register
 from bridge.live.setup import Setup
 from bridge.terminal.protocol import Identity
+from strategies.account import Account, Position
 from tests.bridge.live.test_commands import wait_for
 from tests.checkpoints import write_random_checkpoint
 from tests.conftest import BARCAST, ROOT
+from tests.execution.crashes import Disk
 from tests.standin import ProcessStandIn
 
 # A strategy this eager opens on the first forecast of a random model, and never lets go.
@@ -96,7 +101,7 @@ def netting(tmp_path, monkeypatch):
     shell.standin.open_position("EURUSD", 0.1, 0.9, magic=Identity(0, "", "live").magic)
     for name, value in shell.standin.environment.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr(flatten, "_HANDOVER_SECONDS", 0.5)
+    monkeypatch.setattr(flatten, "PATIENCE_SECONDS", 0.5)
     return shell.standin, Setup.read(shell.config)
 
 
@@ -104,10 +109,11 @@ def netting(tmp_path, monkeypatch):
 def test_on_netting_flatten_sends_a_close_only_if_the_loop_cannot(netting, monkeypatch, problem, closes):
     standin, setup = netting
     monkeypatch.setattr(flatten, "WATCH_SECONDS", 0)
+    monkeypatch.setattr(doubts, "WATCH_SECONDS", 0)
     with setup.home.locked():
         Health(written_utc=time.time() + 60, problem=problem).write(setup.home.health)
-        held, _ = flatten.flatten(setup)
-    assert (len(standin.positions()), len(held)) == (1 - closes, 1 - closes)
+        failures = flatten.flatten(setup).failures
+    assert (len(standin.positions()), len(failures)) == (1 - closes, 1 - closes)
 
 
 def test_flatten_outwaits_a_close_that_left_no_trace(netting, monkeypatch):
@@ -115,5 +121,91 @@ def test_flatten_outwaits_a_close_that_left_no_trace(netting, monkeypatch):
     monkeypatch.setattr(flatten, "_CLOSING_SECONDS", 1)
     monkeypatch.setattr(doubts, "WATCH_SECONDS", 3)
     standin.fail_order("timeout", 10012, fills=False)
-    assert flatten.flatten(setup)[0] == ()
+    assert flatten.flatten(setup).failures == []
     assert len(standin.positions()) == 0
+
+
+class Abandoned:
+    """A position that `my.yaml` opened in direct mode, and whose loop has stopped."""
+
+    def __init__(self, folder, barcast):
+        self.shell = shell = Shell(folder, barcast, "direct")
+        self.text = shell.config.read_text().replace("home: home\n", "")
+        shell.config.write_text(self.text)
+        self.home, self.standin = Home(folder / "barcast-live"), shell.standin
+        self.signals = folder / "terminal/Common/Files/Barcast/1001_live"
+        self.home.folder.mkdir(), self.signals.mkdir(parents=True)
+        register(self.signals, "direct", self.home, shell.config)
+        shell.standin.open_position("EURUSD", 0.1, 0.9, magic=Identity(0, "", "live").magic)
+        account = Account(10_000, 10_000, 0, (Position(1, "EURUSD", 0.1, 0, 1.1, 0.9),))
+        Health(signal_folder=self.signals, account=account, mode="direct").write(self.home.health)
+
+    def edit(self, old, new):
+        assert old in self.text
+        self.shell.config.write_text(self.text.replace(old, new))
+        return self.shell
+
+
+@pytest.fixture
+def abandoned(tmp_path, barcast):
+    return Abandoned(tmp_path, barcast)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("markets: [EURUSD H1]", "markets: [EURUSD H1"),
+        ("server: StandIn-Demo", "server: StandIn-Demo, timout: 3"),
+        ("poll_seconds: 0.2", "paper: {balance: lots}\nstrategy: gone.py:Gone"),
+        ("mode: direct", "mode: dirct"),
+        ("mode: direct", "mode: paper"),
+        ("mode: direct", "mode: direct\ninstance: renamed"),
+    ],
+)
+def test_flatten_closes_whatever_became_of_the_settings(abandoned, old, new):
+    assert "Flat and halted" in abandoned.edit(old, new)("flatten").stdout
+    assert abandoned.standin.positions() == []
+    assert Control.read(abandoned.home.control).flatten
+
+
+@pytest.mark.parametrize("new", ["mode: paper", "mode: direct\ninstance: renamed"])
+def test_settings_that_left_a_position_behind_do_not_start(abandoned, new):
+    shell = abandoned.edit("mode: direct", new)
+    for command in ("doctor", "run"):
+        result = shell(command)
+        assert result.returncode == 1
+        assert 'as instance "live" in direct mode, which holds EURUSD' in result.stdout + result.stderr
+    assert abandoned.standin.requests() == []
+
+
+def test_flatten_leaves_a_deliberate_neighbour_alone_and_says_so(abandoned, tmp_path):
+    shell = abandoned.shell
+    shell.config = tmp_path / "second.yaml"
+    shell.config.write_text(f"instance: second\n{abandoned.text}")
+    result = shell("flatten")
+    assert (result.returncode, len(abandoned.standin.positions())) == (0, 1)
+    assert 'instance "live"' in result.stdout
+    (tmp_path / "my.yaml").unlink()
+    result = shell("flatten")
+    assert (result.returncode, "nothing manages it" in result.stderr) == (1, True)
+
+
+def test_halt_and_resume_on_a_copy_of_the_settings_reach_the_original(abandoned, tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    shell = abandoned.shell
+    shell.config = tmp_path / "elsewhere/my.yaml"
+    shell.config.write_text(abandoned.text)
+    assert shell("halt").returncode == 0
+    assert Control.read(abandoned.home.control).halted
+    shell("resume")
+    assert not Control.read(abandoned.home.control).halted
+
+
+def test_flatten_closes_with_no_disk_at_all(abandoned, monkeypatch):
+    for name, value in abandoned.standin.environment.items():
+        monkeypatch.setenv(name, value)
+    disk = Disk()
+    with disk.installed():
+        disk.is_full = disk.is_read_only = True
+        [failure] = flatten.flatten(Setup.for_intervening(abandoned.shell.config)).failures
+    assert (abandoned.standin.positions(), failure.startswith("NOT halted")) == ([], True)

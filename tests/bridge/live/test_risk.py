@@ -1,7 +1,13 @@
 """Halts, floors and limits in the running loop. Most run on paper and on a broker's account alike."""
 
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
 import pytest
 
+from bridge.home import Home, exclusively
+from bridge.journal import Journal, JournalError
 from bridge.live import intervention
 from core import BarcastError
 from tests.rig import Rig
@@ -104,17 +110,92 @@ def test_a_withdrawal_is_no_loss_and_a_deposit_no_cushion(tmp_path, lag):
     rig = rig_with(tmp_path, "direct", {"daily_loss": 2, "drawdown": 5}, history_lag_seconds=lag).tick(30)
     rig.standin.withdraw(4000)
     assert len(rig.tick(30).positions) == 1
-    assert (rig.runner.health.latch, rig.runner.health.floors["drawdown"]) == ("", 5500)
+    assert (rig.runner.health.latch, rig.runner.health.floors["drawdown"]) == ("", pytest.approx(5700, abs=1))
     rig.stop()
     rig.standin.deposit(10_000)
-    assert lose(rig.start().tick(30), 0.15).tick(30).runner.health.latch
+    assert rig.start().tick(30).runner.health.floors == pytest.approx({"drawdown": 15_200, "daily_loss": 15_680}, abs=1)
+    assert lose(rig, 0.2).tick(30).runner.health.latch
 
 
 def test_a_new_initial_capital_takes_in_the_deposits_so_far(tmp_path):
     rig = rig_with(tmp_path, "direct", {"drawdown": 5})
     rig.standin.deposit(90_000)
-    assert rig.tick(3).runner.health.floors == {"drawdown": 99_500}
-    assert rig.start(risk={"drawdown": 5, "initial_capital": 100_000}).runner.health.floors == {"drawdown": 95_000}
+    assert rig.tick(3).runner.health.floors == {"drawdown": 95_000}
+    assert rig.start(risk={"drawdown": 5, "initial_capital": 102_000}).runner.health.floors == {"drawdown": 96_900}
+
+
+@pytest.mark.parametrize("is_running", [True, False])
+def test_a_payout_of_profit_leaves_the_floor_where_the_firm_has_it(tmp_path, is_running):
+    rig = rig_with(tmp_path, "direct", {"drawdown": 9, "initial_capital": 10_000}, ["GBPUSD H1"])
+    if not is_running:
+        rig.stop()
+    for move, payout in ((0.012, 1000), (-0.005, 0)):  # about 1,200 won, and after the payout 500 lost
+        ticket = rig.standin.open_position("EURUSD", 1.0)
+        rig.standin.push_price("EURUSD", move)
+        rig.standin.close_position(ticket)
+        if payout:
+            rig.standin.withdraw(payout)
+        if is_running:
+            rig.tick(3)
+    assert rig.start().runner.health.floors == {"drawdown": 9100}
+
+
+def test_a_journal_that_holds_only_the_sum_of_transfers_gets_its_capital_from_that(tmp_path):
+    rig = rig_with(tmp_path, "direct", {"drawdown": 5})
+    rig.standin.deposit(90_000)
+    rig.tick(3).stop()
+    with closing(sqlite3.connect(rig.home.journal)) as journal, journal:
+        journal.execute("UPDATE state SET json = json_remove(json, '$.marks.capital') WHERE name = 'guard'")
+    assert rig.start().runner.health.floors == {"drawdown": 95_000}
+
+
+def test_a_peak_from_a_false_price_can_be_reset(tmp_path, mode):
+    rig = rig_with(tmp_path, mode, {"drawdown": {"percent": 5, "trailing": True}})
+    rig.standin.push_price("EURUSD", 0.5, seconds=3)
+    intervention.resume(rig.tick(8).home)
+    assert "drawdown floor" in rig.tick(2).runner.health.latch
+    intervention.resume(rig.home, reset_peak=True)
+    health = rig.tick(2).runner.health
+    assert (health.latch, health.floors["drawdown"]) == (
+        "",
+        pytest.approx(0.95 * max(health.account.equity, 10_000), abs=0.01),
+    )
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [Path.unlink, lambda path: path.write_bytes(b""), lambda path: (path.unlink(), Journal(path).close())],
+    ids=["missing", "empty", "blank"],
+)
+def test_a_lost_journal_is_damage_and_clears_no_latch(tmp_path, mode, harm):
+    rig = lose(rig_with(tmp_path, mode, {"drawdown": 1.5}), 0.1)
+    rig.stop()
+    harm(rig.home.journal)
+    with pytest.raises(JournalError, match="damaged"):
+        rig.start()
+    assert rig.standin.positions() == []
+
+
+def test_an_older_copy_of_the_journal_clears_no_latch(tmp_path, mode):
+    rig = rig_with(tmp_path, mode, {"drawdown": 1.5})
+    rig.stop()
+    copy = rig.home.journal.read_bytes()
+    rig.start().standin.push_price("EURUSD", -0.1, seconds=3)
+    rig.tick(10).stop()
+    rig.home.journal.write_bytes(copy)
+    assert next_bar(next_bar(rig.start())).positions == ()
+    assert "drawdown floor" in rig.runner.health.latch
+
+
+def test_a_position_of_an_instance_that_nothing_runs_keeps_a_new_name_from_opening(tmp_path):
+    rig = rig_with(tmp_path, "direct")
+    rig.stop()
+    rig.home = Home(tmp_path / "second")
+    rig.home.folder.mkdir()
+    assert len(next_bar(rig.start(instance="second")).standin.positions()) == 1
+    assert 'EURUSD as instance "live"' in rig.runner.health.troubles["positions"]
+    with exclusively(tmp_path / "terminal/Common/Files/Barcast/1001_live", ""):  # as while it runs, side by side
+        assert len(next_bar(rig).standin.positions()) == 2
 
 
 def test_another_robots_loss_counts_and_its_position_stays(tmp_path):

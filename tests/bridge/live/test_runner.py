@@ -261,3 +261,18 @@ def test_pruning_bounds_the_journal_and_keeps_what_traded(tmp_path, monkeypatch)
     assert rig.rows("SELECT (SELECT count(*) FROM bars), (SELECT count(*) FROM forecasts)") == [(5, 3)]
     assert rig.signal_times() == ["09 09:00", *(f"09 {hour}:00" for hour in range(18, 24))]
     assert len(rig.start().positions) == 1
+
+
+def test_a_torn_signal_file_is_written_again(tmp_path):
+    rig = Rig(tmp_path).start()
+    path = tmp_path / "terminal/Common/Files/Barcast/1001_paper/EURUSD_H1.signal"
+    whole = path.read_bytes()
+    path.write_bytes(whole[:100])
+    rig.tick()
+    assert path.read_bytes() == whole
+
+
+def test_an_old_sqlite_stops_the_start(tmp_path, monkeypatch):
+    monkeypatch.setattr("sqlite3.sqlite_version_info", (3, 34, 1))
+    with pytest.raises(JournalError, match=r"needs SQLite 3\.35"):
+        Rig(tmp_path).start()
