@@ -33,7 +33,7 @@ class RiskLimits(Parameters):
     max_spread_points: float | None = Field(None, gt=0, description="Widest spread to open at.")
     max_entries_per_hour: int = Field(120, ge=1, description="Most positions opened in any hour.")
     cooldown_bars: int = Field(1, ge=0, le=1000, description="Signals that open nothing after a stop.")
-    flat_before_weekend: TimeOfDay | None = Field(None, description="Close all but crypto at this time on Friday.")
+    flat_before_weekend: TimeOfDay | None = Field(None, description="Close on Friday, unless it trades at weekends.")
     min_stop_ranges: float = Field(1.5, ge=0.5, le=100, description="Nearest stop, in average bar ranges.")
     min_stop_spreads: float = Field(4, ge=2, le=1000, description="Nearest stop, in spreads.")
     daily_loss: Annotated[DailyLoss, _PERCENT_ALONE] | None = None

@@ -41,6 +41,6 @@ def keep(held: Sequence[Position], reason: str, new_stop: float = 0.0) -> Target
 
 
 def round_trip_cost(now: Situation) -> float:
-    commission = 2 * now.contract.commission_per_lot
+    commission = 2 * now.contract.commission(now.conditions.bid, now.calculator)
     rate = commission and money_per_price(now.contract.symbol, now.conditions.bid, now.calculator)
     return now.conditions.spread + (commission / rate if rate > 0 else 0.0)

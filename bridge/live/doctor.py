@@ -203,14 +203,19 @@ def _market(setup: Setup, terminal: Mt5Terminal, market: MarketSettings, model: 
     untaught = new_calibrator(model, timeframe, options, bars.last_time)
     calibrated = untaught.calibrate(bars, forecast) if (market.model or settings.model).calibrate else forecast
     contract = terminal.contract(symbol)
+    if not (sides := [side for side in (1, -1) if not contract.trade_mode.refusal(side)]):
+        raise BarcastError(
+            f"It could not trade: {contract.trade_mode.refusal(1)}. Use the broker's tradable name for it, which often "
+            "has a suffix, or give the market `trade: false`."
+        )
     balance = settings.paper.balance if settings.mode == "paper" else terminal.facts.equity
     situation = Situation(
         contract, Conditions.after(bars, contract), Account(balance, balance, 0), terminal, settings.limits_for(symbol)
     )
     stop_distance = (market.strategy or settings.strategy).view(Outlook(bars, calibrated, 0, 0.0)).stop_distance
-    target = enter(View(1, stop_distance, "a trade now"), None, situation, Room(expiry=0))
+    target = enter(View(sides[0], stop_distance, "a trade now"), None, situation, Room(expiry=0))
     if not target.lots:
         raise BarcastError(f"It could not trade ({target.reason}). Raise the balance or that limit.")
-    return (
-        f"{found}, a trade now would be {target.lots:g} lots with commission of {contract.commission_per_lot:g} a lot"
-    )
+    only = "" if len(sides) == 2 else f". The broker allows it {contract.trade_mode}"
+    trade = f"{abs(target.lots):g} lots with commission of {contract.commission_in_words}"
+    return f"{found}, a trade now would be {trade}{only}"

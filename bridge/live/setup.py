@@ -41,7 +41,10 @@ class Setup:
             needed = {
                 ("terminal", "login"): (settings.terminal.login, "the number of the account to trade"),
                 ("terminal", "server"): (settings.terminal.server, "the account's server, as the terminal shows it"),
-                ("commission_per_lot",): (settings.commission_per_lot, "your broker's, each way, or 0 if it has none"),
+                ("commission_per_lot",): (
+                    settings.commission_per_lot if settings.commission_percent is None else 0,
+                    "your broker's, each way, or 0 if it has none. If it charges a percent, give commission_percent",
+                ),
             }
             missing = [locate(path, key, f"give {what}.") for key, (value, what) in needed.items() if value is None]
             if missing:
@@ -80,15 +83,17 @@ class Setup:
         load_once, models = cache(load_model), []
         for index, market in enumerate(self.settings.markets):
             chosen = market.model or self.settings.model
+            section = ("markets", index, "model") if market.model else ("model",)
             try:
                 models.append(load_once(chosen.name, chosen.tokenizer, chosen.members))
+            except BarcastError as error:
+                raise locate(self.path, (*section, "members" if chosen.members else "name"), str(error)) from None
+            try:
                 models[-1].window(market.timeframe, chosen.options)
                 if chosen.retrain:
                     _check_trainable(models[-1])
             except BarcastError as error:
-                raise locate(
-                    self.path, ("markets", index, "model") if market.model else ("model",), str(error)
-                ) from None
+                raise locate(self.path, section, str(error)) from None
         if self.settings.spare_cores:
             threadpool_limits(max(1, (os.cpu_count() or 1) - self.settings.spare_cores))
         return models

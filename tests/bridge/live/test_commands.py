@@ -143,3 +143,11 @@ def test_a_crash_and_a_mistake_exit_differently(monkeypatch, config):
         with pytest.raises(SystemExit) as exit_:
             main()
         assert exit_.value.code == status
+
+
+def test_with_the_hub_out_of_reach_doctor_names_the_line_to_change(barcast, env, tmp_path):
+    barcast("init", tmp_path)
+    lines = (tmp_path / "paper.yaml").read_text().splitlines()
+    number = next(at for at, line in enumerate(lines, 1) if line.lstrip().startswith("members:"))
+    said = barcast("doctor", tmp_path / "paper.yaml", env=env | {"HF_HOME": str(tmp_path / "cache")}).stdout
+    assert (f"line {number}: model.members" in said, "--model" in said) == (True, False)
