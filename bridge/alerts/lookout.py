@@ -8,10 +8,9 @@ from bridge.alerts.courier import Courier, Outbox
 from bridge.alerts.episodes import EVERYTHING, Episodes
 from bridge.alerts.memory import Memory
 from bridge.alerts.messages import sender_of
-from bridge.alerts.news import Bookmark, bookmark_at_end, read_news
+from bridge.alerts.news import Bookmark, bookmark_at_end, halt_text, read_news
 from bridge.alerts.notices import Kind, Notice
 from bridge.alerts.service import Service
-from bridge.alerts.staleness import Staleness
 from bridge.alerts.summary import LastSummary, summarise_day
 from bridge.control import Control
 from bridge.home import Home
@@ -19,11 +18,13 @@ from bridge.journal import Journal, JournalError
 from bridge.live.health import STUCK_SECONDS, Health
 from bridge.protocol.envelope import replace_file
 from bridge.terminal.clock import Stopwatch
+from bridge.wording import format_last_look
 from config.schema import Settings
 from core.servertime import DAY, ServerTime
 
 _LONGEST_GLANCE_SECONDS = 30  # time in which the PC slept is not time in which the loop was stuck
 _CLOCK_SLACK_SECONDS = 3
+_FRESH_SECONDS = 30
 _TOPICS = {
     Kind.FILL: "fills",
     Kind.REJECTION: "rejections",
@@ -43,11 +44,11 @@ class Lookout:
         memory.outboxes = {service.name: memory.outboxes.get(service.name, Outbox()) for service in services}
         self._couriers = [Courier(one, memory.outboxes[one.name], settings, stopwatch) for one in services]
         self._episodes = Episodes(memory.troubles, settings.alerts.grace_seconds, stopwatch.utc())
-        self._staleness = Staleness(settings.markets)
         self._health = Health.read(home.health) or Health()
         self._has_reported = self._has_worked = False  # the loop, in this run
         self._looked, self._silent_seconds, self._saved = stopwatch.elapsed(), 0.0, b""
-        self._journal_problem, self._stale = "", dict[str, str]()
+        self._journal_problem = ""
+        self._known_halts, self._unjournalled_halt = {halt_text(self._health.latch)}, ""
         self._was_killed, memory.is_running = memory.is_running, True
         if memory.bookmark is None and not home.journal.exists():
             memory.bookmark = Bookmark()
@@ -76,6 +77,7 @@ class Lookout:
         notices = self._notices()
         held = len(self._health.account.positions) if self._health.account else 0
         left = f" Open positions, which keep their stops: {held}." if held else ""
+        left += self._age() and f" {self._age()}"
         ending = f"Barcast has stopped on an error.{left} {failure}" if failure else f"Barcast was stopped.{left}"
         self._post([*notices, Notice.of(Kind.CRASH if failure else Kind.STOP, self._now(), ending)])
         busy, sender = self._couriers, sender_of(self._settings, self._health)
@@ -124,6 +126,12 @@ class Lookout:
             lines.append("The last run ended without warning, as in a power cut.")
         yield Notice.of(Kind.START, self._now(), *lines, *self._halt())
 
+    def _age(self) -> str:
+        """Return "" while the account's figures are fresh."""
+        health, utc = self._health, self._stopwatch.utc()
+        is_old = health.account and utc - health.looked_utc > _FRESH_SECONDS
+        return f"The account was last seen {format_last_look(health, utc)}." if is_old else ""
+
     def _halt(self) -> list[str]:
         why = self._health.latch or Control.read(self._home.control).reason
         return [f"Trading is halted: {why}."] if why else []
@@ -151,17 +159,23 @@ class Lookout:
         memory, health, news = self._memory, self._health, list[Notice]()
         with self._reading() as journal:
             if journal:
-                if not health.problem and health.server_time is not None:
-                    self._stale = self._staleness.troubles(journal, health.server_time)
                 since = memory.bookmark or bookmark_at_end(journal)
                 news, memory.bookmark = read_news(journal, since, health.currency)
         fresh = []
         for notice in news:
             # The loop notes the user's halt anew each time that it starts.
-            if notice.kind is not Kind.HALT or notice.text != memory.users_halt:
+            if notice.kind is not Kind.HALT or notice.text not in (memory.users_halt, self._unjournalled_halt):
                 fresh.append(notice)
             if notice.kind in (Kind.HALT, Kind.RESUME):
                 memory.users_halt = notice.text
+                self._known_halts.add(notice.text)
+            if notice.kind is Kind.RESUME:
+                self._unjournalled_halt = ""
+        # A floor still closes the positions while the journal is broken, and then only the report tells of it.
+        if health.latch and (text := halt_text(health.latch)) not in self._known_halts:
+            self._known_halts.add(text)
+            self._unjournalled_halt = text
+            fresh.append(Notice.of(Kind.HALT, health.server_time, text))
         if memory.users_halt and not Control.read(self._home.control).halted:
             memory.users_halt = ""
         return fresh
@@ -176,7 +190,7 @@ class Lookout:
             # The wait that follows each reconnection is a part of the loss, and no new trouble.
             return {EVERYTHING: (self._health.is_waiting and self._episodes.latest_cause(EVERYTHING)) or problem}
         unreadable = {"the journal": self._journal_problem} if self._journal_problem else {}
-        return self._stale | self._health.troubles | unreadable
+        return self._health.stale | self._health.troubles | unreadable
 
     def _summary(self, troubles: dict[str, str]) -> list[Notice]:
         at, now, memory = self._settings.alerts.summary_at, self._now(), self._memory
@@ -192,6 +206,7 @@ class Lookout:
         warnings = [*self._halt(), *(f"Trouble with {subject} goes on." for subject in memory.troubles)]
         if EVERYTHING in troubles:
             warnings = [*self._halt(), f"Nothing is being traded, and these figures are old. {troubles[EVERYTHING]}"]
+        warnings += filter(None, [self._age()])
         summary = summarise_day(None, self._health, last, now, warnings)  # if the journal fails half-way
         with self._reading() as journal:
             summary = summarise_day(journal, self._health, last, now, warnings)

@@ -48,11 +48,15 @@ def read_news(journal: Journal, since: Bookmark, currency: str) -> tuple[list[No
     return notices, Bookmark(end.event, end.order, doubtful, end.ticket, end.tickets)
 
 
+def halt_text(why: str) -> str:
+    return f"Trading is halted: {why}. To trade again: barcast resume"
+
+
 def _events(journal: Journal, since: Bookmark) -> Iterator[Notice]:
     sql = "SELECT time, kind, symbol, message FROM events WHERE id > ? ORDER BY id"
     for time, kind, symbol, message in journal.query(sql, (since.event,)):
         if kind == "halted":
-            yield Notice.of(Kind.HALT, time, f"Trading is halted: {message}. To trade again: barcast resume")
+            yield Notice.of(Kind.HALT, time, halt_text(message))
         elif kind == "resumed":
             yield Notice.of(Kind.RESUME, time, f"Trading is resumed {message}.")
         elif kind == "expert" and (why := _expert_refusal(message.removeprefix(symbol))):

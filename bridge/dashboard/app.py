@@ -82,6 +82,7 @@ def create_app(subject: Subject, access: Access) -> Flask:
             label=seen.money.label,
             state=seen.state,
             stale=seen.is_stale,
+            look_seconds=seen.look_seconds,
         )
 
     @app.get("/panels/market")

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from bridge.live.health import Health
+from bridge.live.health import STARTING, Health
 from bridge.live.status import Status
-from bridge.wording import format_span
 
 SILENT_SECONDS = 45  # over four of the slowest polls
 
@@ -24,11 +23,11 @@ def alarms(status: Status, silence: float | None) -> list[Check]:
     if not status.running and silence is None:
         found.append(Check("Barcast has not run yet", "warning", "Start it with `barcast run`. This page will follow."))
     elif not status.running:
-        then = f"All below is as it was {format_span(silence or 0)} ago. Nothing is forecast, and no floor is watched."
-        found.append(Check("Barcast is not running", "bad", then))
+        found.append(Check("Barcast is not running", "bad", "Nothing is forecast, and no floor is watched."))
     elif silence is not None and silence > SILENT_SECONDS:
-        then = f"It last reported {format_span(silence)} ago, and all below is as old. It is starting, busy or stuck."
-        found.append(Check("Barcast is silent", "bad", then))
+        found.append(Check("Barcast is silent", "bad", "It is starting, busy or stuck."))
+    elif status.problem == STARTING:
+        found.append(Check("Barcast is starting", "warning", "It has not reached the terminal yet."))
     elif status.problem:
         found.append(Check("Not trading", "bad", _sentence(status.problem)))
     if status.halt:
@@ -36,14 +35,13 @@ def alarms(status: Status, silence: float | None) -> list[Check]:
     return found + [_headed(subject, "bad", why) for subject, why in status.troubles.items()]
 
 
-def checks(
-    status: Status, health: Health, is_current: bool, late: Sequence[str], troubled: Sequence[str]
-) -> list[Check]:
-    """`late` and `troubled` name markets."""
-    unknown = "Unknown until Barcast reports"
-    if is_current:
+def checks(status: Status, health: Health, is_reporting: bool, troubled: Sequence[str]) -> list[Check]:
+    """`troubled` names markets."""
+    unknown, is_current = "Unknown until Barcast reports", is_reporting and not status.problem
+    # With a broken journal the loop still looks at the account.
+    if is_current or (is_reporting and not health.is_waiting and 0 <= health.written_utc - health.looked_utc < 1):
         terminal = Check("Terminal", "good", f"Connected, clock {status.clock}")
-    elif status.running and status.problem:
+    elif is_reporting and status.problem != STARTING:
         terminal = Check("Terminal", "bad", _sentence(status.problem))
     else:
         terminal = Check("Terminal", "idle", unknown)
@@ -57,10 +55,10 @@ def checks(
 
     if not is_current:
         data = Check("Data", "idle", unknown)
+    elif health.stale:
+        data = Check("Data", "bad", f"Prices have stopped on {_some(list(health.stale))}")
     elif troubled:
         data = Check("Data", "bad", f"Trouble with {_some(troubled)}")
-    elif late:
-        data = Check("Data", "warning", f"A bar is overdue on {_some(late)}. Unless it is a holiday, check MT5")
     elif left := sum(health.warming_up.values()):
         data = Check("Data", "warning", f"Calibrating, {left:,} past forecasts to go")
     else:

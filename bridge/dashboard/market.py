@@ -1,12 +1,13 @@
 """One market's bars, forecast, fills and decisions."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from bridge.dashboard.record import Record, read_record
 from bridge.dashboard.subject import Subject
+from bridge.execution.protocol import DOUBTFUL, Status
 from bridge.journal import Journal
 from bridge.journal.pruning import FORECASTS_KEPT
 from config.markets import MarketSettings
@@ -14,13 +15,15 @@ from core.bars import Bars
 from core.calibration.calibrator import REFERENCE_BARS
 from core.forecast import Forecast
 from core.servertime import ServerTime
-from strategies.account import Fill, Position
+from strategies.account import Cause, Fill, Position
+from strategies.orders import Action
 
 MOST_CANDLES = 1000
 
 _MOST_BARS = 5 * FORECASTS_KEPT + REFERENCE_BARS  # a market may forecast less often than at each bar
 _MOST_FILLS = 2000
 _DECISIONS_SHOWN = 12
+_LATE_FILL_SECONDS = 600  # after an entry's deadline, for an order that was in doubt
 _NEVER = 1 << 62
 
 
@@ -34,6 +37,14 @@ class Choice:
     before: int | None = None  # the sequence that the list of decisions stops short of
 
 
+class EntryState(NamedTuple):
+    """What has become of a decision to enter. Only one that is filled is a trade."""
+
+    status: Literal["filled", "waiting", "unconfirmed", "refused", "expired", "withdrawn"]
+    why: str = ""  # it has not been filled
+    filled: float = 0.0  # lots
+
+
 class Decision(NamedTuple):
     sequence: int
     bar_time: ServerTime
@@ -42,6 +53,7 @@ class Decision(NamedTuple):
     reason: str
     has_forecast: bool
     orders: list[tuple[str, str, str]]  # action, status, and the broker's message
+    entry: EntryState | None
 
 
 @dataclass(frozen=True)
@@ -77,7 +89,8 @@ def read_market(subject: Subject, market: MarketSettings, choice: Choice) -> Mar
         if earlier:
             until = market.timeframe.close_time(int(earlier.times[-1].astype(int)))
         ahead = latest.horizon if latest and choice.is_to_horizon else 1
-        decisions = _decisions(journal, market, choice.before or _NEVER, int(bars.seconds[0]))
+        now = (health and health.server_time) or 0
+        decisions = _decisions(journal, market, choice.before or _NEVER, int(bars.seconds[0]), now)
         return MarketView(
             choice,
             bars,
@@ -102,7 +115,9 @@ def _bars(journal: Journal, market: MarketSettings) -> Bars | None:
     )
 
 
-def _decisions(journal: Journal, market: MarketSettings, before: int, first_bar: ServerTime) -> list[Decision]:
+def _decisions(
+    journal: Journal, market: MarketSettings, before: int, first_bar: ServerTime, now: ServerTime
+) -> list[Decision]:
     rows = journal.query(
         """SELECT sequence, bar_time, lots, stop, reason, bar_time >= ?4 AND EXISTS (
             SELECT 1 FROM forecasts WHERE symbol = ?1 AND timeframe = ?2 AND bar_time = signals.bar_time)
@@ -111,4 +126,39 @@ def _decisions(journal: Journal, market: MarketSettings, before: int, first_bar:
     )
     sql = """SELECT action, status, message FROM orders WHERE symbol = ? AND sequence = ?
         GROUP BY action, status, message ORDER BY max(id) LIMIT 6"""
-    return [Decision._make((*row, journal.query(sql, (market.symbol, row[0])))) for row in rows]
+    return [
+        Decision._make(
+            (*row, journal.query(sql, (market.symbol, row[0])), entry_of(journal, market.symbol, row[0], now))
+        )
+        for row in rows
+    ]
+
+
+def entry_of(journal: Journal, symbol: str, sequence: int, now: ServerTime) -> EntryState | None:
+    """Return None for a signal that opens nothing. `now` is the last look at the account."""
+    key, sql = (symbol, sequence), "SELECT issued, expiry, lots FROM signals WHERE symbol = ? AND sequence = ?"
+    issued, expiry, lots = next(iter(journal.query(sql, key)), (0, None, 0.0))
+    if expiry is None:
+        return None
+    sql = """SELECT min(issued), min(CASE WHEN expiry IS NOT NULL AND lots * ?3 > 0 THEN issued END) FROM signals
+        WHERE symbol = ?1 AND sequence > ?2 AND sequence < ?4 AND mode != 'forecast'"""
+    [(replaced, repeated)] = journal.query(sql, (*key, lots, until := expiry + _LATE_FILL_SECONDS))
+    sql = """SELECT round(total(lots), 8) FROM fills
+        WHERE time >= ? AND time < ? AND symbol = ? AND opens AND cause = ? AND lots * ? > 0"""
+    if filled := journal.query(sql, (issued, repeated or until, symbol, Cause.SIGNAL, lots))[0][0]:
+        return EntryState("filled", filled=filled)
+
+    # The executor notes "ID: why" while it waits, and the EA's answers are "ID status: why".
+    sql = """SELECT substr(once, length(?1) + 1) FROM events WHERE once > ?1 AND once < ?1 || ';'
+        AND instr(once, 'the time to enter has passed') = 0 ORDER BY id DESC LIMIT 1"""
+    [note] = next(iter(journal.query(sql, [f"{symbol}-{sequence}"])), [""])
+    status, _, why = note.strip().partition(": ")
+    sql = "SELECT status, message FROM orders WHERE symbol = ? AND sequence = ? AND action = ? ORDER BY id DESC LIMIT 1"
+    status, why = next(iter(journal.query(sql, (*key, Action.OPEN))), (status, why))
+    if status in (Status.REFUSED, Status.LOST):
+        return EntryState("refused", why)
+    if status in (*DOUBTFUL, Status.DONE) and now < until:
+        return EntryState("unconfirmed")
+    if replaced is not None and replaced < expiry:
+        return EntryState("withdrawn", why)
+    return EntryState("expired" if max(now, replaced or 0) >= expiry else "waiting", why)

@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from bridge.dashboard.checks import SILENT_SECONDS, Check, alarms, checks
+from bridge.dashboard.market import EntryState, entry_of
 from bridge.dashboard.subject import Subject
 from bridge.journal import Journal, JournalError
 from bridge.live.assembly import Owner
-from bridge.live.health import Health
+from bridge.live.health import STARTING, Health
 from bridge.live.money import Money
 from bridge.live.status import Status, read_status
+from bridge.wording import format_last_look
 from config.markets import MarketSettings
 from core.servertime import MINUTE, ServerTime
 from strategies.account import Position
@@ -22,8 +24,8 @@ class MarketRow(NamedTuple):
     name: str
     remark: str = ""  # what keeps it from a new signal
     is_troubled: bool = False
-    is_late: bool = False  # a bar is overdue
     reason: str = ""  # for its latest decision
+    entry: EntryState | None = None  # if that decision was to enter
     lean: float | None = None  # the model's own median move, as a share of the price
     held_lots: float = 0.0
     revision: object = None  # differs whenever the market's own panel would
@@ -50,7 +52,8 @@ class Overview:
     events: list[Event]
     revision: object = None  # differs whenever the account's panel would
     state: str = "Replay"
-    silence: float | None = None  # the age of the health report
+    last_look: str = ""  # at the account, as in "2 min ago"
+    look_seconds: float | None = None  # since then
     is_stale: bool = False
     alarms: tuple[Check, ...] = ()
     checks: tuple[Check, ...] = ()
@@ -76,20 +79,23 @@ def read_overview(subject: Subject) -> Overview:
 
 def _judged(seen: Overview, status: Status, silence: float | None, damage: list[Check]) -> Overview:
     is_silent = silence is not None and silence > SILENT_SECONDS
-    is_current = status.running and not is_silent and not status.problem
+    is_reporting, now, looked = status.running and not is_silent, time.time(), seen.health.looked_utc
+    is_current = is_reporting and not status.problem
     if is_current:
         state = "Halted" if status.halt else "Needs attention" if status.troubles else "Running"
+    elif is_reporting:
+        state = "Starting" if status.problem == STARTING else "Not trading"
     else:
-        state = "Not running" if not status.running else "Silent" if is_silent else "Not trading"
-    late = [row.name for row in seen.markets if row.is_late]
+        state = "Silent" if status.running else "Not running"
     troubled = [row.name for row in seen.markets if row.is_troubled]
     return replace(
         seen,
         state=state,
-        silence=silence,
+        last_look=format_last_look(seen.health, now),
+        look_seconds=now - looked if looked else None,
         is_stale=not is_current,
         alarms=(*alarms(status, silence), *damage),
-        checks=tuple(checks(status, seen.health, is_current, late, troubled)),
+        checks=tuple(checks(status, seen.health, is_reporting, troubled)),
     )
 
 
@@ -99,13 +105,12 @@ def _gather(subject: Subject, health: Health, journal: Journal | None) -> Overvi
         rows, holdings = [MarketRow(str(market)) for market in markets], [Holding(one, "") for one in held]
         return Overview(subject.mode, _money(subject, health, None), health, rows, holdings, [])
     events = journal.query("SELECT time, kind, message FROM events ORDER BY id DESC LIMIT ?", [_EVENTS_SHOWN])
-    late = subject.staleness.troubles(journal, health.server_time or 0)
     [latest] = journal.query("SELECT (SELECT max(time) FROM equity), (SELECT max(ticket) FROM fills)")
     return Overview(
         subject.mode,
         _money(subject, health, journal.recall("owner", Owner)),
         health,
-        [_market_row(market, health, journal, str(market) in late) for market in markets],
+        [_market_row(market, health, journal) for market in markets],
         [Holding(position, _opening_reason(position, journal)) for position in held],
         [Event(*event) for event in events],
         revision=(latest, health.account and (health.account.balance, round(health.account.equity, 2))),
@@ -121,22 +126,25 @@ def _money(subject: Subject, health: Health, owner: Owner | None) -> Money:
     return Money.at_stake(subject.mode, health) if is_borne_out else Money.REAL
 
 
-def _market_row(market: MarketSettings, health: Health, journal: Journal, is_late: bool) -> MarketRow:
+def _market_row(market: MarketSettings, health: Health, journal: Journal) -> MarketRow:
     name, signal = str(market), journal.last_signal(market.symbol, market.timeframe)
     held, left = health.account.held(market.symbol) if health.account else [], health.warming_up.get(name)
     forecast = journal.forecast_behind(signal) if signal else None
     view = forecast and (forecast.own or forecast)
     sql = "SELECT id, status FROM orders WHERE symbol = ? ORDER BY sequence DESC, id DESC LIMIT 2"
+    trouble = health.troubles.get(name) or health.stale.get(name)
+    entry = entry_of(journal, market.symbol, signal.sequence, health.server_time or 0) if signal else None
     return MarketRow(
         name,
-        remark=health.troubles.get(name) or (f"Calibrating, {left:,} past forecasts to go" if left else ""),
-        is_troubled=name in health.troubles,
-        is_late=is_late,
+        remark=trouble or (f"Calibrating, {left:,} past forecasts to go" if left else ""),
+        is_troubled=bool(trouble),
+        entry=entry,
         reason=signal.target.reason if signal else "",
         lean=view.move / abs(view.last_close) if view and view.is_finite and view.last_close else None,
         held_lots=round(sum(one.lots for one in held), 8),
         revision=(
             signal and signal.sequence,
+            entry,
             journal.last_bar_time(market.symbol, market.timeframe),
             journal.query(sql, [market.symbol]),
             journal.last_exit(market.symbol),

@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
-from bridge.alerts.staleness import Staleness
 from bridge.dashboard.replayed import replayed_health
 from bridge.home import Home
 from bridge.journal import Journal
@@ -39,10 +37,6 @@ class Subject:
             rows = journal.query("SELECT DISTINCT symbol, timeframe FROM bars")
         markets = tuple(MarketSettings(symbol=symbol, timeframe=timeframe) for symbol, timeframe in rows)
         return cls(home, "paper", markets, is_replay=True)
-
-    @cached_property
-    def staleness(self) -> Staleness:
-        return Staleness(self.markets)
 
     def health(self, journal: Journal | None) -> Health | None:
         if self.is_replay:

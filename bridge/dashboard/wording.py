@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from markupsafe import Markup, escape
 
+from bridge.dashboard.market import EntryState
 from bridge.wording import format_holding, format_minute
 from core.charts import price_decimals
 from core.servertime import format_time
@@ -21,6 +22,16 @@ def with_commands(message: str) -> Markup:
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(message))))
 
 
+def unfilled(entry: EntryState | None) -> str:
+    """Why a decision to enter is no trade, or ""."""
+    if entry is None or entry.status == "filled":
+        return ""
+    heading = {"waiting": "Waiting to enter", "unconfirmed": "Entry sent, not yet confirmed"}
+    return heading.get(entry.status, f"Entry {entry.status}") + (
+        f": {entry.why.removesuffix('.')}." if entry.why else "."
+    )
+
+
 def _minus(number: str) -> str:
     return number.replace("-", "\N{MINUS SIGN}")
 
@@ -35,6 +46,7 @@ FILTERS: dict[str, Callable[..., str]] = {
     "tone": lambda number: "up" if number > 0 else "down" if number < 0 else "flat",
     "near": lambda value: _minus(f"{value:,.{price_decimals(value)}f}"),
     "price": price,
+    "unfilled": unfilled,
     "with_commands": with_commands,
     "minute": format_minute,
     "second": format_time,

@@ -8,15 +8,16 @@ const ACCOUNT_MS = 15000; // equity moves with every tick, and its whole curve n
 
 const byId = (id) => document.getElementById(id);
 const shown = new Map(); // each piece's HTML
-const panels = { market: {}, account: {} }; // the key of what each shows, when it came, and whether more is on its way
+const panels = { market: {}, account: {} }; // the key of what each shows, when it came, and any request under way
 const choice = { at: "", before: "" };
-let overview, heardAt, timer, failure = "";
+let overview, heardAt, lookedAt, timer, failure = "";
 const openedAt = Date.now();
 
-async function ask(path) {
+async function ask(path, request = new AbortController()) {
   // A location that holds a name and password cannot be fetched from, so only its origin and path are used.
   const url = new URL(`panels/${path}`, location.origin + location.pathname);
-  const response = await fetch(url, { signal: AbortSignal.timeout(3 * PATIENCE_MS) });
+  setTimeout(() => request.abort(), 3 * PATIENCE_MS);
+  const response = await fetch(url, { signal: request.signal });
   if (!response.ok) {
     const isOurs = response.headers.get("Content-Type")?.startsWith("text/plain");
     throw Object.assign(new Error(isOurs ? await response.text() : ""), { status: response.status });
@@ -37,22 +38,30 @@ function marketQuery() {
   return `market?${new URLSearchParams({ name, candles, ahead, ...choice })}`;
 }
 
-async function refreshPanel(name, path, revision) {
-  const panel = panels[name];
-  const key = `${path()} ${revision()}`;
-  if (panel.isBusy || panel.key === key) return;
-  panel.isBusy = true;
+async function refreshPanel(panel, path, revision) {
+  const key = `${path} ${revision}`;
+  if (panel.request ? panel.path === path : panel.key === key && !panel.failure) return;
+  panel.request?.abort();
+  const request = new AbortController();
+  Object.assign(panel, { request, path, askedAt: Date.now() });
   try {
-    const asked = path();
-    const answer = await ask(asked);
-    if (asked === path()) show(answer, asked);
+    const answer = await ask(path, request);
+    if (panel.request !== request) return;
+    show(answer, path);
     Object.assign(panel, { key, at: Date.now(), failure: "" });
   } catch (error) {
+    if (panel.request !== request) return;
     panel.failure = error.status ? error.message : "No answer came.";
   }
-  panel.isBusy = false;
+  panel.request = null;
   judge();
-  if (!panel.failure && name === "market") refreshMarket(); // the choice may have changed meanwhile
+}
+
+// One market's chart and stop must never stand under another's name, however long the answer takes.
+function clearMarket() {
+  panels.market.key = undefined;
+  const html = { outlook: "", record: "", verdict: "", decisions: "" };
+  show({ html, figures: { chart: undefined, outcomes: undefined, scores: undefined } });
 }
 
 function refreshMarket() {
@@ -60,8 +69,10 @@ function refreshMarket() {
   for (const button of document.querySelectorAll("[data-market]")) {
     button.setAttribute("aria-pressed", button.dataset.market === name);
   }
-  document.querySelector(".chosen").textContent = name;
-  if (overview) refreshPanel("market", marketQuery, () => overview.revisions.market[name]);
+  const heading = document.querySelector(".chosen");
+  if (heading.textContent !== name) clearMarket();
+  heading.textContent = name;
+  if (overview) refreshPanel(panels.market, marketQuery(), overview.revisions.market[name]);
 }
 
 async function poll() {
@@ -69,8 +80,10 @@ async function poll() {
   let pause = POLL_MS;
   try {
     if (!document.hidden || !overview) {
+      const askedAt = Date.now();
       overview = await ask("overview");
       [heardAt, failure] = [Date.now(), ""];
+      lookedAt = overview.look_seconds === null ? null : askedAt - 1000 * overview.look_seconds;
       // Barcast may have been started again with other markets.
       const listed = [...byId("market").options].map((option) => option.value);
       if (JSON.stringify(listed) !== JSON.stringify(overview.markets)) return location.reload();
@@ -79,7 +92,7 @@ async function poll() {
       refreshMarket();
       if (Date.now() - (panels.account.at ?? 0) >= ACCOUNT_MS || overview.balance !== panels.account.balance) {
         panels.account.balance = overview.balance;
-        refreshPanel("account", () => "account", () => overview.revisions.account);
+        refreshPanel(panels.account, "account", overview.revisions.account);
       }
     }
   } catch (error) {
@@ -94,9 +107,11 @@ async function poll() {
 // Old numbers must never pass for current ones.
 function judge() {
   const isLost = Boolean(failure) || Date.now() - (heardAt ?? openedAt) > PATIENCE_MS;
-  const partial = panels.market.failure || panels.account.failure;
-  const since = heardAt ? ` since ${new Date(heardAt).toLocaleTimeString()}. All below is as it was then` : "";
-  const text = isLost ? `No contact${since}. ${failure}` : partial ? `The charts are out of date. ${partial}` : "";
+  const isSlow = Object.values(panels).some((panel) => panel.request && Date.now() - panel.askedAt > PATIENCE_MS);
+  const partial = panels.market.failure || panels.account.failure || (isSlow ? "No answer has come yet." : "");
+  const since = heardAt ? ` since ${new Date(heardAt).toLocaleTimeString()}` : "";
+  const age = lookedAt ? `All below is as it was at ${new Date(lookedAt).toLocaleString()}. ` : "";
+  const text = isLost ? `No contact${since}. ${age}${failure}` : partial ? `The charts are out of date. ${partial}` : "";
   if (byId("lost").textContent !== text) byId("lost").textContent = text;
   byId("lost").hidden = !text;
   document.body.classList.toggle("lost", isLost);

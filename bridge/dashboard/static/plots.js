@@ -4,7 +4,7 @@ const figures = new Map();
 const hidden = new Set(); // the traces that the viewer has switched off
 const isTouched = matchMedia("(pointer: coarse)").matches;
 
-// The viewer's zoom lasts for as long as `view` stays the same.
+// The viewer's zoom lasts for as long as `view` stays the same. A null figure is empty, and an undefined one is on its way.
 export function plot(id, figure, view) {
   figures.set(id, { figure, view });
   draw(id);
@@ -17,7 +17,7 @@ export function redraw() {
 function draw(id) {
   const element = document.getElementById(id);
   const { figure, view } = structuredClone(figures.get(id));
-  element.classList.toggle("blank", !figure);
+  element.classList.toggle("blank", figure === null);
   element.nextElementSibling.replaceChildren(...legend(id, figure?.data ?? []));
   if (!window.Plotly) return;
   if (!figure) return Plotly.purge(element);

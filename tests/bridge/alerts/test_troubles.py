@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
@@ -58,13 +59,13 @@ def test_a_trouble_is_not_told_again_after_a_restart_but_its_end_is(idle, web):
     assert web.headlines == ["TROUBLE", "recovered"]
 
 
-@pytest.mark.parametrize(("timeframe", "minutes"), [("M1", 18), ("M5", 22), ("H1", 92)])
-def test_a_frozen_feed_on_an_open_market_is_stale_data(idle, web, timeframe, minutes):
+@pytest.mark.parametrize("timeframe", ["M1", "M5", "H1"])
+def test_a_frozen_feed_on_an_open_market_is_stale_data_within_six_minutes(idle, web, timeframe):
     rig = idle(markets=[f"EURUSD {timeframe}", "GBPUSD H1"])
     rig.standin.change(ticks_frozen_at={"EURUSD": rig.stopwatch.true_utc})
-    rig.tick(minutes, 60)
+    rig.tick(24, 10)
     assert web.bodies == []
-    rig.tick(20, 30)
+    rig.tick(12, 10)
     assert web.headlines == ["TROUBLE"]
     assert f"EURUSD {timeframe}: stale data" in web.text
     assert "GBPUSD" not in web.text
@@ -84,10 +85,10 @@ def test_a_first_weekend_and_golds_nightly_break_are_not_stale_data(idle, web):
 def test_a_feed_that_does_not_reopen_on_monday_is_stale_data(idle, web):
     rig = idle("2024-01-13 12:00", ["EURUSD M5"]).tick(15, 10)
     rig.standin.change(frozen_at=rig.stopwatch.true_utc)
-    rig.skip_to("2024-01-15 00:00").tick(15, 300)
+    rig.skip_to("2024-01-15 00:00").tick(12, 60)
     assert web.bodies == []
     rig.tick(20, 30)
-    assert "stale data. No bar since 2024-01-13 00:00:00" in web.text
+    assert "stale data. No price since 2024-01-13 00:00:00" in web.text
 
 
 def test_a_stuck_loop_is_told_but_a_sleeping_pc_is_not(idle, web):
@@ -113,6 +114,29 @@ def test_a_journal_that_cannot_be_read_is_told(idle, web):
         journal.execute("PRAGMA user_version = 99")
     rig.tick(12, 10)
     assert "Trouble with the journal" in web.text
+
+
+def test_a_floor_that_never_reached_the_journal_is_told_once(idle, web):
+    rig, why = idle(), "equity of 8,990.00 reached the drawdown floor of 9,000.00"
+    for _ in range(20):
+        replace(rig.runner.health, latch=why, problem="disk full", written_utc=rig.stopwatch.utc()).write(
+            rig.home.health
+        )
+        rig.idle(1, 1)
+    assert web.headlines == ["HALTED"]
+    with closing(sqlite3.connect(rig.home.journal)) as journal, journal:
+        journal.execute("INSERT INTO events VALUES (NULL, 0, 'halted', '', ?, NULL)", [why])
+    rig.tick(20)
+    assert web.text.count(why) == 1
+
+
+def test_the_summary_and_the_last_message_give_the_age_of_old_figures(idle, web):
+    rig = idle().watch(web.url, mute="troubles", summary_at="10:45").start()
+    rig.standin.disconnect()
+    rig.tick(31, 30)
+    assert "The account was last seen 14 min ago." in web.bodies[-1]["message"]
+    rig.lookout.close("", 5)
+    assert web.text.endswith("Barcast was stopped. The account was last seen 15 min ago.")
 
 
 def test_the_heartbeat_comes_only_while_the_loop_works(idle, other_web, caplog):

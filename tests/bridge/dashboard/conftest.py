@@ -40,7 +40,7 @@ class Watched(Rig):
         super().start(**changes)
         self._presence.enter_context(self.home.running())
         wait_for(self.home.is_running)
-        return self
+        return self.reported(seconds_ago=0)
 
     def stop(self):
         super().stop()
@@ -52,7 +52,9 @@ class Watched(Rig):
 
     def reported(self, seconds_ago):
         """The loop's stopwatch is a fake one, and the dashboard reads the real clock."""
-        replace(self.runner.health, written_utc=time.time() - seconds_ago).write(self.home.health)
+        health, written = self.runner.health, time.time() - seconds_ago
+        looked = health.looked_utc and written - (health.written_utc - health.looked_utc)
+        replace(health, written_utc=written, looked_utc=looked).write(self.home.health)
         return self
 
     def play(self, bars):

@@ -1,8 +1,10 @@
 """The page in Chromium. Any error in its console, and any request to another origin, fails the test."""
 
+import re
 import threading
 import time
 from contextlib import contextmanager
+from datetime import UTC, datetime
 
 import pytest
 from werkzeug.serving import make_server
@@ -10,6 +12,7 @@ from werkzeug.serving import make_server
 from bridge.dashboard.access import Access
 from bridge.dashboard.app import create_app
 from bridge.journal import Journal
+from bridge.live.health import Health
 from bridge.protocol.envelope import file_name, seal
 from tests.trading import Scripted, momentum
 
@@ -135,3 +138,38 @@ def test_a_page_that_loses_its_server_says_so_until_it_is_back(chromium, watched
         expect(page.locator("#alarms")).to_contain_text("Barcast is not running")
         expect(page.locator("#lost")).to_be_hidden()
         expect(page.locator(".tile").first).to_have_css("filter", "grayscale(1)")
+
+
+@pytest.mark.parametrize("loss", ["refuses", "hangs"])
+def test_a_market_chosen_without_contact_shows_nothing_of_the_last_one(chromium, watched, loss):
+    rig = watched(settings={"markets": ["EURUSD H1", "XAUUSD H1", "GBPUSD H1"]}).start()
+    with serving(rig.app) as port, visiting(chromium, port, allowed="net::ERR_CONNECTION_REFUSED") as page:
+        stop = page.locator("#chart .annotation", has_text="Stop")
+        expect(stop).to_contain_text("Stop 1.")
+        waiting = []
+        page.route("**/*XAUUSD*", waiting.append if loss == "hangs" else lambda it: it.abort("connectionrefused"))
+        page.locator("#market").select_option("XAUUSD H1")
+        assert page.locator("#chart .annotation, #chart .boxlayer path, #decisions *, #outlook *").count() == 0
+
+        page.locator("#market").select_option("EURUSD H1")  # which must not queue behind the other
+        expect(stop).to_contain_text("Stop 1.")
+        expect(page.locator("#decisions")).to_contain_text("Long")
+        for route in waiting:
+            route.abort()
+
+
+def test_a_phone_keeps_the_age_of_the_last_look_in_view_with_or_without_contact(chromium, watched):
+    rig = watched().start()
+    rig.standin.disconnect()
+    rig.tick(6, 600).stop()
+    looked = datetime.fromtimestamp(Health.read(rig.home.health).looked_utc, UTC)
+    options = PHONE | {"timezone_id": "UTC", "locale": "en-GB"}
+    with serving(rig.app) as port, visiting(chromium, port, "net::ERR_CONNECTION_REFUSED", **options) as page:
+        page.locator("footer").scroll_into_view_if_needed()
+        expect(page.get_by_text("seen 1 h 0 min ago")).to_be_in_viewport(ratio=1)
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        page.route("**/panels/overview", lambda it: it.abort("connectionrefused"))
+        expect(page.get_by_role("alert")).to_contain_text("as it was at")
+        shown = re.search(r"as it was at (.*?)\.", page.get_by_role("alert").inner_text())[1]
+        assert -60 < (datetime.strptime(f"{shown}Z", "%d/%m/%Y, %H:%M:%S%z") - looked).total_seconds() <= 1
+        expect(page.locator("#alarms .age")).to_be_hidden()

@@ -11,6 +11,7 @@ from bridge.control import Control
 from bridge.dashboard.access import Access
 from bridge.dashboard.account import read_history
 from bridge.dashboard.app import create_app
+from bridge.dashboard.market import entry_of
 from bridge.dashboard.subject import Subject
 from bridge.home import Home
 from bridge.journal import Journal
@@ -18,7 +19,9 @@ from bridge.replay import replay
 from bridge.terminal.assumed import assume_contract, record
 from config.schema import Settings
 from strategies.account import Account
-from tests.bridge.dashboard.conftest import words
+from tests.bridge.dashboard.conftest import wait_for, words
+from tests.execution.stage import FILLINGS, LOTS, Stage
+from tests.mql5 import build
 from tests.synthetic import random_bars
 from tests.trading import UNCALIBRATED, Scripted, momentum
 
@@ -77,6 +80,36 @@ def test_old_numbers_are_marked_when_barcast_is_silent_cut_off_or_stopped(watche
     assert verdict() == ("Not running", True, "Barcast is not running", False)
 
 
+def test_every_age_is_that_of_the_last_look_at_the_account(watched):
+    rig = watched().start()
+    rig.standin.disconnect()
+    rig.tick(12, 10)
+    for end in (lambda: None, lambda: rig.reported(seconds_ago=46), rig.stop):
+        end()
+        seen = rig.panel("overview")["text"]
+        assert "All below is as it was 2 min ago" in seen["alarms"]
+        assert "seen 2 min ago" in seen["pulse"]
+
+
+def test_a_report_from_before_looks_were_timed_gives_the_brokers_time(watched):
+    rig = watched().start()
+    rig.runner.health.looked_utc = 0.0
+    rig.reported(seconds_ago=4).stop()
+    assert "as it was at 2024-01-09 10:30" in rig.panel("overview")["text"]["alarms"]
+
+
+def test_a_dead_process_does_not_vouch_for_the_next_one(watched):
+    rig = watched().start().reported(seconds_ago=5)
+    rig.stop()
+    with rig.home.running():
+        wait_for(rig.home.is_running)
+        seen = rig.panel("overview")
+    assert (seen["state"], seen["stale"]) == ("Starting", True)
+    assert "Terminal Unknown" in seen["text"]["health"]
+    assert "EURUSD Long" in seen["text"]["positions"]
+    assert seen["look_seconds"] >= 5
+
+
 def test_a_halt_shows_before_the_loop_has_seen_it(watched):
     rig = watched().start()
     Control(halted=True).write(rig.home.control)
@@ -103,6 +136,19 @@ def test_bars_that_stop_are_overdue_but_a_weekend_is_not(watched):
     assert "GBPUSD H1" in rig.play(3).panel("overview")["text"]["health"]
     rig.standin.change(bars_frozen_at={})
     assert "No bar is overdue" in rig.play(30).panel("overview")["text"]["health"]
+
+
+@pytest.mark.parametrize("timeframe", ["M1", "H1", "D1"])
+def test_a_frozen_feed_shows_within_five_minutes_on_any_timeframe(watched, timeframe):
+    rig = watched(settings={"markets": [f"EURUSD {timeframe}", "GBPUSD H1"]}).start()
+    rig.standin.change(ticks_frozen_at={"EURUSD": rig.standin.true_utc})
+    assert rig.tick(15, 10).panel("overview")["state"] == "Running"
+    seen = rig.tick(15, 10).panel("overview")
+    assert seen["state"] == "Needs attention"
+    assert "No price since 2024-01-09 10:31:00" in seen["text"]["alarms"]
+    assert seen["text"]["health"].endswith(f"Prices have stopped on EURUSD {timeframe}")
+    rig.standin.change(ticks_frozen_at={})
+    assert rig.tick(2).panel("overview")["state"] == "Running"
 
 
 def test_a_market_that_is_calibrating_says_how_much_is_left(watched):
@@ -136,7 +182,45 @@ def test_a_refused_order_shows_beside_its_decision(watched):
     rig = watched("direct")
     rig.standin.fail_order("refuse", 10044)
     seen = rig.start().panel("market", name="EURUSD H1")["text"]["decisions"]
-    assert "Order to open, refused: the symbol is close only" in seen
+    assert "Not entered \N{EN DASH} Entry refused: the symbol is close only" in seen
+
+
+def test_an_entry_is_no_trade_while_it_waits_or_once_it_has_expired(watched):
+    rig = watched(model=Scripted(lambda bars: float(bars.last_time % 86400 == 36000))).start()
+    rig.standin.push_price("EURUSD", 0.05, after=3600 - rig.standin.server_time % 3600)
+
+    def told():
+        overview = rig.panel("overview")
+        return overview["text"]["markets"], rig.panel("market", name="EURUSD H1")["text"]["decisions"]
+
+    rig.play(1)
+    for text in told():
+        assert "Waiting to enter: the price has moved too far from the close" in text
+    rig.play(1)
+    assert "Not entered \N{EN DASH} Entry expired: the price has moved too far from the close" in told()[1]
+    assert "Long" not in "".join(told())
+
+
+@pytest.mark.parametrize("mode", ["direct", "expert"])
+@pytest.mark.parametrize(
+    ("fault", "state"),
+    [
+        ({"effect": "split"}, ("filled", LOTS)),
+        ({"effect": "partial"}, ("filled", LOTS / 2)),
+        ({"effect": "refuse", "code": 10019}, ("refused", 0)),
+        ({"effect": "refuse", "code": 10004, "times": None}, ("waiting", 0)),
+        ({"effect": "timeout", "fills": False}, ("unconfirmed", 0)),
+    ],
+)
+def test_an_entry_is_what_the_broker_made_of_it(tmp_path, mode, fault, state):
+    options = {"program": build() if mode == "expert" else None, "symbol_fields": {"EURUSD": FILLINGS["ioc"]}}
+    with closing(Stage(tmp_path, mode, "hedging", "2024-01-09 10:33", **options)) as stage:
+        stage.begin().standin.fail_order(**fault)
+        stage.next_bar(1, seconds=5)
+        [sequence] = stage.column("SELECT sequence FROM signals WHERE lots")
+        with Journal(stage.home.journal, read_only=True) as journal:
+            entry = entry_of(journal, "EURUSD", sequence, stage.standin.server_time)
+    assert (entry.status, entry.filled) == state
 
 
 def test_viewing_changes_no_row_and_holds_up_no_checkpoint(watched):
