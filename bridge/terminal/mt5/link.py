@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import sysconfig
 import threading
 import time
 from collections import deque
@@ -208,6 +209,11 @@ def _missing_package(reply: Reply, python: str, settings: TerminalSettings) -> s
         return (
             "The MetaTrader5 package runs only on Windows. Install a Windows Python in the terminal's Wine prefix, "
             "run `wine python -m pip install MetaTrader5`, and name its python.exe as terminal.wine.python."
+        )
+    if not settings.wine and (sys.version_info >= (3, 15) or sysconfig.get_platform() != "win-amd64"):
+        return (
+            "MetaQuotes builds the MetaTrader5 package only for x64 Python up to 3.14. To reach a terminal, install "
+            "Barcast with such a Python, which also runs on ARM Windows. The demo and backtests work without it."
         )
     install = f'{f"{settings.wine.command} " if settings.wine else ""}"{python}" -m pip install --upgrade MetaTrader5'
     if reply.code == child.NOT_INSTALLED:

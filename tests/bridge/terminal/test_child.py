@@ -177,6 +177,19 @@ def test_a_missing_package_points_to_wine(monkeypatch):
     assert not isinstance(caught.value, TerminalLostError)
 
 
+@pytest.mark.parametrize(
+    ("version", "platform", "words"),
+    [((3, 14), "win-amd64", "pip install"), ((3, 15), "win-amd64", "x64 Python"), ((3, 12), "win-arm64", "x64 Python")],
+)
+def test_pip_is_advised_only_where_the_package_has_a_wheel(monkeypatch, version, platform, words):
+    windows = SimpleNamespace(**vars(sys) | {"platform": "win32", "version_info": version})
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    monkeypatch.setattr("bridge.terminal.mt5.link.sys", windows)
+    monkeypatch.setattr("bridge.terminal.mt5.link.sysconfig", SimpleNamespace(get_platform=lambda: platform))
+    with pytest.raises(BarcastError, match=words):
+        ChildLink(TerminalSettings())
+
+
 def test_what_the_package_prints_does_not_get_into_the_replies(tmp_path, monkeypatch):
     source = "import os\n__version__ = '5'\nlast_error = lambda: (1, '')\nversion = lambda: os.write(1, b'noise')\n"
     (tmp_path / "MetaTrader5.py").write_text(source)
