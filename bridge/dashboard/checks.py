@@ -70,7 +70,7 @@ def _headed(subject: str, level: Literal["warning", "bad"], why: str) -> Check:
     """A message that begins with its subject needs no other heading than its first sentence."""
     if why.casefold().startswith(subject.casefold()):
         subject, _, why = why.partition(". ")
-    return Check(_sentence(subject)[:-1], level, why)
+    return Check(_sentence(subject)[:-1], level, why[:1].upper() + why[1:])
 
 
 def _some(names: Sequence[str]) -> str:

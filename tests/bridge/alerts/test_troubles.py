@@ -134,9 +134,9 @@ def test_the_summary_and_the_last_message_give_the_age_of_old_figures(idle, web)
     rig = idle().watch(web.url, mute="troubles", summary_at="10:45").start()
     rig.standin.disconnect()
     rig.tick(31, 30)
-    assert "The account was last seen 14 min ago." in web.bodies[-1]["message"]
-    rig.lookout.close("", 5)
-    assert web.text.endswith("Barcast was stopped. The account was last seen 15 min ago.")
+    assert "The account was last seen 15 min ago." in web.bodies[-1]["message"]
+    rig.tick(20, 30).lookout.close("", 5)
+    assert web.text.endswith("Barcast was stopped. The account was last seen 25 min ago.")
 
 
 def test_the_heartbeat_comes_only_while_the_loop_works(idle, other_web, caplog):

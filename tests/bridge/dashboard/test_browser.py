@@ -173,3 +173,10 @@ def test_a_phone_keeps_the_age_of_the_last_look_in_view_with_or_without_contact(
         shown = re.search(r"as it was at (.*?)\.", page.get_by_role("alert").inner_text())[1]
         assert -60 < (datetime.strptime(f"{shown}Z", "%d/%m/%Y, %H:%M:%S%z") - looked).total_seconds() <= 1
         expect(page.locator("#alarms .age")).to_be_hidden()
+
+
+def test_the_longest_header_fits_a_phone(chromium, watched):
+    with serving(watched("expert").start().app) as port, visiting(chromium, port, **PHONE) as page:
+        expect(page).to_have_title("Demo account · Needs attention · Barcast")
+        badge, pulse = (page.locator(what).bounding_box() for what in ("#badge strong", "#pulse"))
+        assert badge["x"] + badge["width"] <= pulse["x"]

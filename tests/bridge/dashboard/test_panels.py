@@ -120,7 +120,7 @@ def test_markup_in_a_trouble_stays_text(watched):
     rig = watched().start()
     rig.runner.health.troubles = {"<u>": "run `<i>` or <s>"}
     alarms = rig.reported(0).panel("overview")["html"]["alarms"]
-    assert "&lt;u&gt;</bdi>.</b> run <code>&lt;i&gt;</code> or &lt;s&gt;" in alarms
+    assert "&lt;u&gt;</bdi>.</b> Run <code>&lt;i&gt;</code> or &lt;s&gt;" in alarms
 
 
 def test_a_missing_ea_is_an_alarm(watched):
