@@ -7,7 +7,7 @@ from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 from core.evaluation.study import Finding
-from core.evaluation.verdict import Verdict, judge, name_suspects
+from core.evaluation.verdict import FEWEST_OUTCOMES, Verdict, judge, name_suspects
 from core.servertime import format_time
 
 if TYPE_CHECKING:
@@ -97,6 +97,8 @@ def score_rows(finding: Finding) -> Iterator[dict[str, Any]]:
 
 
 def score_cells(row: dict[str, Any]) -> list[str]:
-    """Return a row's `SCORE_COLUMNS`, for people."""
+    """Return a row's `SCORE_COLUMNS`, for people. A cell has no interval, so it takes more calls to be shown."""
+    if row["calls"] < FEWEST_OUTCOMES:
+        row = row | {"hit_rate": None, "rank_correlation": None}
     numbers = ("" if row[name] is None else format(row[name], spec) for name, spec in _SHOWN.values())
     return [str(row["step"]), f"{row['origins']:,}", *numbers]

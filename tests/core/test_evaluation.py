@@ -9,6 +9,7 @@ from scipy.stats import spearmanr
 from bridge.web.evaluation import evaluation_page
 from core import BarcastError, evaluate, load_model
 from core.evaluation import ForecastCache, choose_origins, crps, judge, study, walk_forward
+from core.evaluation.results import score_cells
 from core.evaluation.scores import Resampler, score
 from core.evaluation.walk import Walk, walk
 from core.forecast import LEVELS
@@ -71,6 +72,8 @@ def test_few_forecasts_are_too_little_to_judge_however_well_they_did(count, stri
     [verdict] = found.verdicts.values()
     assert (verdict.text.startswith(headline), verdict.has_edge) == (True, headline == "An edge")
     assert f"<h2>{headline}" in evaluation_page(found)
+    [own] = (row for row in found.rows() if row["model"] == "scripted (uncalibrated)")
+    assert (f"{own['hit_rate']:.1%}" in score_cells(own)) == verdict.has_edge
 
 
 def test_outcomes_that_overlap_count_once():

@@ -152,7 +152,7 @@ def test_an_evaluation_is_one_call_and_gives_a_frame_of_scores():
     assert row.crps == pytest.approx(1e4 * np.abs(np.diff(np.log(BARS.close[359:399]))).mean())
     assert row.crps_low < row.crps < row.crps_high
     assert len(scores) == 2 * (2 + 2 + 1 + 1)
-    assert "scripted 2 on H1. 39 forecasts are too few" in repr(found)
+    assert "scripted 2 on H1. Too little to judge: the forecasts number 39" in repr(found)
     assert max(len(repr(part)) for part in (found.findings[0], found.findings[0].published)) < 100
 
 

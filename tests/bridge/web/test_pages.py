@@ -104,7 +104,7 @@ def test_the_demos_verdict_claims_nothing(chromium, pages):
     [
         (1200, 0.4, None, "An edge in direction, before costs"),
         (1200, 0.4, 1 << 32, "No evidence"),
-        (600, 0, None, "No edge in direction"),
+        (800, 0, None, "No edge in direction"),
         (300, 0.4, None, "Too little to judge"),
     ],
 )
