@@ -104,7 +104,8 @@ def _first_sheet(data: bytes) -> str:
                 cells = pd.read_excel(workbook, sheet.title, header=None, dtype=object, na_filter=False)
                 # A column of times that was filled by adding 1/24 drifts by milliseconds.
                 cells = cells.map(lambda cell: pd.Timestamp(cell).round("s") if isinstance(cell, datetime) else cell)
-                if _ROW_OF_NUMBERS.search(text := cells.to_csv(header=False, index=False)):
+                text: str = cells.to_csv(header=False, index=False)
+                if _ROW_OF_NUMBERS.search(text):
                     return text
     except BarcastError:
         raise
