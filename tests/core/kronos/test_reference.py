@@ -107,7 +107,7 @@ def test_rounding_near_a_tie_is_no_mismatch(tmp_path):
     def tie_all_tokens(tensors):
         for head in ("head.proj_s1", "head.proj_s2"):
             weight = tensors[f"{head}.weight"]
-            tensors[f"{head}.weight"] = weight[:1] + 1e-8 * weight
+            tensors[f"{head}.weight"] = weight[:1] + 1e-7 * weight  # rows about one float32 step apart
             tensors[f"{head}.bias"][:] = 0
 
     write_random_checkpoint(tmp_path, n_enc_layers=1)
