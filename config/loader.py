@@ -13,6 +13,7 @@ from config.schema import Settings
 from config.strategy import STRATEGIES
 from config.terminal import PASSWORD_VARIABLE
 from core.errors import BarcastError
+from strategies.follow import Follow
 from strategies.strategy import Strategy
 
 PRESETS = Path(__file__).parent
@@ -31,7 +32,13 @@ _PLAIN_WORDS = {
 def load_settings(path: Path, defaults: Path | None = None, changes: Mapping[str, object] | None = None) -> Settings:
     """Read `path`, with `changes` over it. A key that it leaves out comes from the file `defaults`, or the schema."""
     document = Document.read(path)
-    values = document.values if defaults is None else _overlay(Document.read(defaults).values, document.values)
+    values = document.values
+    if isinstance(values, dict) and isinstance(strategy := values.get("strategy"), dict):
+        # A strategy with no name is `follow`, unless it sets only what every strategy has.
+        is_follow = strategy.keys() & (Follow.model_fields.keys() - Strategy.model_fields.keys())
+        values = values | {"strategy": {"name": "follow"} | strategy} if is_follow else values
+    if defaults is not None:
+        values = _overlay(Document.read(defaults).values, values)
     return validate(_overlay(values, dict(changes or {})), document)
 
 

@@ -85,9 +85,10 @@ def _too_short(gaps: Ints, timeframe: Timeframe) -> Flags:
     # A session that opens late has its first bars off the usual grid, until one short gap returns to it.
     phases = np.cumsum(np.append(0, gaps)) % min(timeframe.seconds, HOUR)
     on_grid = phases == np.bincount(phases).argmax()
-    returns: Flags = on_grid[1:] & ~on_grid[:-1] & (on_grid.mean() > 0.6)
+    returns = on_grid[1:] & ~on_grid[:-1] & (on_grid.mean() > 0.6)
     lone = np.minimum(before, after) >= least
-    return short & ~(lone & (returns | explained & (timeframe.seconds >= 20 * MINUTE)))
+    excused: Flags = lone & (returns | explained & (timeframe.seconds >= 20 * MINUTE))
+    return short & ~excused
 
 
 def _refuse_stretch(times: Ints, gaps: Ints, rows: Ints, timeframe: Timeframe, coarser: Timeframe) -> None:

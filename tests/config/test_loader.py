@@ -20,7 +20,9 @@ def load(tmp_path):
 def test_a_file_changes_only_what_it_names(load):
     settings = load("model: {horizon: 5}\nstrategy: {exit_edge: -0.1}", defaults=PRESETS / "demo.yaml")
     assert (settings.model.name, settings.model.horizon) == ("blend", 5)
-    assert (settings.strategy.enter_edge, settings.strategy.exit_edge) == (0.15, -0.1)
+    assert (settings.strategy.enter_edge, settings.strategy.exit_edge) == (0.25, -0.1)
+    strategy = load("strategy: {stop_deviations: 2}", defaults=PRESETS / "demo.yaml").strategy
+    assert (strategy.name, strategy.bars, strategy.stop_deviations) == ("trend", 20, 2)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
