@@ -36,7 +36,7 @@ def has_raw_spreads(bars: Bars) -> Flags:
     wider = count_in_last(month, recorded)
     is_the_rule = (wider > 0) & (4 * wider <= seen.clip(max=month))
     fell_silent = (count_in_last(silence, recorded) == 0) & (seen > silence)
-    return comes_close | (is_the_rule & (count_in_last(month, fell_silent) == 0))
+    return np.asarray(comes_close | (is_the_rule & (count_in_last(month, fell_silent) == 0)))
 
 
 def _bars_a_day(bars: Bars) -> int:

@@ -37,7 +37,8 @@ def price_digits(bars: Bars) -> Ints:
     prices, digits = np.stack([bars.open, bars.high, bars.low, bars.close]), np.zeros(len(bars), np.int64)
     tolerance, odd_ones = 1e-7 * np.abs(prices), np.arange(len(bars)).clip(max=_DIGITS_BARS) // 100
     for count in range(_MOST_DIGITS):
-        if not (needs_more := (np.abs(prices.round(count) - prices) > tolerance).any(axis=0)).any():
+        needs_more = np.logical_or.reduce(np.abs(prices.round(count) - prices) > tolerance)
+        if not needs_more.any():
             break
         digits[count_in_last(_DIGITS_BARS, needs_more) > odd_ones] = count + 1
     return digits

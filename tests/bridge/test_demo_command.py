@@ -27,11 +27,11 @@ def test_the_demo_says_what_it_assumed_and_takes_overrides(barcast, tmp_path):
     )
     result = barcast("demo", "--bars", bars, "--settings", tmp_path / "mine.yaml")
     assert "a lot of 1,000 units priced in USD to 5 digits" in result.stderr
-    assert "777.00 USD" in result.stdout
+    assert "USD from 777.00" in result.stdout
 
 
 def test_the_demo_prints_each_cost_of_its_trades(barcast, tmp_path):
-    (tmp_path / "mine.yaml").write_text("strategy: {enter_edge: 0.01}")
+    (tmp_path / "mine.yaml").write_text("strategy: {bars: 5, enter_deviations: 0.1}")
     bars = write_export(random_bars(270), tmp_path / "EURUSD_H1.csv")
     printed = barcast("demo", "--bars", bars, "--settings", tmp_path / "mine.yaml", "--out", tmp_path).stdout
     trades = list(csv.DictReader((tmp_path / "trades.csv").read_text().splitlines()))
