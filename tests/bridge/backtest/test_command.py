@@ -13,7 +13,7 @@ from core import Timeframe
 from tests.bridge.backtest.conftest import outputs, read_csv
 from tests.checkpoints import write_random_checkpoint
 from tests.conftest import BARCAST, ROOT
-from tests.synthetic import random_bars, write_export
+from tests.synthetic import random_bars, with_wild_open, write_export
 
 OWN_STRATEGY = """
 from strategies import Strategy
@@ -100,3 +100,13 @@ def test_a_sweep_of_a_users_strategy_gives_the_same_files_on_a_real_cluster(barc
     assert len(stream.data) >= 3 + 2 + 1  # the trials, and the forecasts of both parts
     assert there == run("here")
     assert len({trial["trades"] for trial in there[0]["sweep"]["trials"]}) == 3
+
+
+def test_the_demo_names_a_suspect_bar_and_says_why_it_did_not_trade(barcast, tmp_path):
+    bars = write_export(with_wild_open(random_bars(100), 60), tmp_path / "EURUSD_H1.csv")
+    model = "model: {name: random-walk, lookback: 32, calibrate: false}"
+    (tmp_path / "mine.yaml").write_text(f"{model}\nstrategy: {{name: trend, bars: 3}}\npaper: {{balance: 10}}")
+    printed = barcast("demo", "--bars", bars, "--settings", tmp_path / "mine.yaml", "--report", tmp_path / "a.html")
+    for text in (printed.stdout, (tmp_path / "a.html").read_text("utf-8")):
+        assert "The bar of 2024-01-03 12:00:00 has its open at" in text
+        assert "Trading never began" in text
