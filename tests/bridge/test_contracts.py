@@ -1,5 +1,7 @@
 """What a contract is taken to be, and what trading it costs, over bar files and beside a terminal."""
 
+import os
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +16,7 @@ from core import Timeframe, read_bars
 from strategies.conditions import Conditions, has_raw_spreads
 from tests.bridge.backtest.conftest import plan_for
 from tests.rig import Rig
+from tests.standin import ProcessStandIn
 from tests.synthetic import random_bars
 from tests.trading import EURUSD, Scripted
 
@@ -206,3 +209,17 @@ def test_paper_closes_but_does_not_reverse_in_a_symbol_that_has_just_become_clos
     assert not rig.tick(15, every=10).positions
     rig.standin.change(symbol_fields={})
     assert rig.skip_to("2024-01-09 12:00").tick(5).positions
+
+
+def test_doctor_fails_a_symbol_that_can_open_nothing_and_names_a_one_sided_one(barcast, tmp_path):
+    fields = {"EURUSD": {"trade_mode": 0}, "GBPUSD": {"trade_mode": 3}, "AUDUSD": {"trade_mode": 2}}
+    standin = ProcessStandIn(tmp_path, loading_seconds=0, symbol_fields=fields)
+    (tmp_path / "paper.yaml").write_text("markets: [EURUSD H1, GBPUSD H1, AUDUSD H1]\nmodel: random-walk\n")
+    result = barcast("doctor", tmp_path / "paper.yaml", env=os.environ | standin.environment)
+    said = " ".join(result.stdout.split())
+    assert re.findall(r"(FAIL|ok) (\w+) H1: .*?(disabled|close only|short only)", said) == [
+        ("FAIL", "EURUSD", "disabled"),
+        ("FAIL", "GBPUSD", "close only"),
+        ("ok", "AUDUSD", "short only"),
+    ]
+    assert result.returncode == 1

@@ -11,9 +11,11 @@ from strategies.floors import Floor, Marks, day_start, floors
 from strategies.limits import RiskLimits
 from strategies.portfolio import Commitment
 from strategies.session import weekend_start
+from strategies.situation import Situation
+from strategies.targets import round_trip_cost
 from tests.stopwatch import utc
-from tests.strategies.test_targets import target_for
-from tests.trading import EURUSD
+from tests.strategies.test_targets import CALM, target_for
+from tests.trading import EURUSD, Dollars
 
 GBPUSD = replace(EURUSD, symbol="GBPUSD", base_currency="GBP")
 CABLE = Commitment(GBPUSD, 0.2, 1.25, stop=1.24, profit=30)
@@ -123,6 +125,12 @@ def test_exposure_goes_by_the_contracts_currencies_whatever_the_symbol_is_called
 def test_a_percent_commission_counts_towards_the_risk():
     # A lot loses 357 at its stop, and pays 110.06 to open and 109.70 to close. 50 / 576.76 rounds down to 0.08.
     assert target_for(5.0, contract=replace(EURUSD, commission_per_lot=0, commission_percent=0.1)).lots == 0.08
+
+
+def test_a_percent_commission_counts_towards_the_round_trip():
+    contract = replace(EURUSD, commission_per_lot=0, commission_percent=0.1)
+    situation = Situation(contract, CALM, Account(1, 1, 0), Dollars(), RiskLimits())
+    assert round_trip_cost(situation) == pytest.approx(0.0001 + 2 * 0.0011)
 
 
 def test_signals_still_to_fill_take_their_margin():
