@@ -7,6 +7,8 @@ from core.servertime import HOUR, MINUTE, ServerTime, format_time
 if TYPE_CHECKING:
     from bridge.live.health import Health
 
+CLOSING_ONLY = "Nothing opens, but the loss floors are watched and `barcast flatten` works."
+
 
 def format_minute(time: ServerTime) -> str:
     return format_time(time)[:-3]

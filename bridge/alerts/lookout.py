@@ -18,7 +18,7 @@ from bridge.journal import Journal, JournalError
 from bridge.live.health import STUCK_SECONDS, Health
 from bridge.protocol.envelope import replace_file
 from bridge.terminal.clock import Stopwatch
-from bridge.wording import format_last_look
+from bridge.wording import CLOSING_ONLY, format_last_look
 from config.schema import Settings
 from core.servertime import DAY, ServerTime
 
@@ -187,6 +187,7 @@ class Lookout:
         if not self._has_reported:
             return None
         if problem := self._health.problem:
+            problem += f" {CLOSING_ONLY}" if self._health.is_closing_only else ""
             # The wait that follows each reconnection is a part of the loss, and no new trouble.
             return {EVERYTHING: (self._health.is_waiting and self._episodes.latest_cause(EVERYTHING)) or problem}
         unreadable = {"the journal": self._journal_problem} if self._journal_problem else {}
@@ -205,7 +206,7 @@ class Lookout:
             return []
         warnings = [*self._halt(), *(f"Trouble with {subject} goes on." for subject in memory.troubles)]
         if EVERYTHING in troubles:
-            warnings = [*self._halt(), f"Nothing is being traded, and these figures are old. {troubles[EVERYTHING]}"]
+            warnings = [*self._halt(), f"Nothing is being traded. {troubles[EVERYTHING]}"]
         warnings += filter(None, [self._age()])
         summary = summarise_day(None, self._health, last, now, warnings)  # if the journal fails half-way
         with self._reading() as journal:

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from bridge.live.health import STARTING, Health
 from bridge.live.status import Status
+from bridge.wording import CLOSING_ONLY
 
 SILENT_SECONDS = 45  # over four of the slowest polls
 
@@ -17,7 +18,7 @@ class Check(NamedTuple):
     detail: str
 
 
-def alarms(status: Status, silence: float | None) -> list[Check]:
+def alarms(status: Status, health: Health, silence: float | None) -> list[Check]:
     """What must not be missed. `silence` is the age of the last health report."""
     found = []
     if not status.running and silence is None:
@@ -28,6 +29,8 @@ def alarms(status: Status, silence: float | None) -> list[Check]:
         found.append(Check("Barcast is silent", "bad", "It is starting, busy or stuck."))
     elif status.problem == STARTING:
         found.append(Check("Barcast is starting", "warning", "It has not reached the terminal yet."))
+    elif health.is_closing_only:
+        found.append(Check("Only closing", "bad", f"{_sentence(health.problem)} {CLOSING_ONLY}"))
     elif status.problem:
         found.append(Check("Not trading", "bad", _sentence(status.problem)))
     if status.halt:
@@ -38,8 +41,7 @@ def alarms(status: Status, silence: float | None) -> list[Check]:
 def checks(status: Status, health: Health, is_reporting: bool, troubled: Sequence[str]) -> list[Check]:
     """`troubled` names markets."""
     unknown, is_current = "Unknown until Barcast reports", is_reporting and not status.problem
-    # With a broken journal the loop still looks at the account.
-    if is_current or (is_reporting and not health.is_waiting and 0 <= health.written_utc - health.looked_utc < 1):
+    if is_current or (is_reporting and health.is_closing_only):
         terminal = Check("Terminal", "good", f"Connected, clock {status.clock}")
     elif is_reporting and status.problem != STARTING:
         terminal = Check("Terminal", "bad", _sentence(status.problem))

@@ -94,7 +94,7 @@ def _judged(seen: Overview, status: Status, silence: float | None, damage: list[
         last_look=format_last_look(seen.health, now),
         look_seconds=now - looked if looked else None,
         is_stale=not is_current,
-        alarms=(*alarms(status, silence), *damage),
+        alarms=(*alarms(status, seen.health, silence), *damage),
         checks=tuple(checks(status, seen.health, is_reporting, troubled)),
     )
 
@@ -123,7 +123,8 @@ def _money(subject: Subject, health: Health, owner: Owner | None) -> Money:
         return Money.REPLAY
     is_paper = subject.mode == "paper"
     is_borne_out = is_paper if owner is None else is_paper == (owner.paper_balance is not None)
-    return Money.at_stake(subject.mode, health) if is_borne_out else Money.REAL
+    was_live = health.mode not in ("", "paper")
+    return Money.at_stake(subject.mode, health) if is_borne_out and not (is_paper and was_live) else Money.REAL
 
 
 def _market_row(market: MarketSettings, health: Health, journal: Journal) -> MarketRow:

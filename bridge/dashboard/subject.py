@@ -50,4 +50,5 @@ class Subject:
             with Journal(self.home.journal, read_only=True) as journal:
                 yield journal
         else:
+            self.home.check_journal_is_there(Health.carried_on(self.home.health))
             yield None

@@ -14,7 +14,8 @@ from bridge.dashboard.app import create_app
 from bridge.dashboard.market import entry_of
 from bridge.dashboard.subject import Subject
 from bridge.home import Home
-from bridge.journal import Journal
+from bridge.journal import Journal, JournalError
+from bridge.journal.database import Database
 from bridge.replay import replay
 from bridge.terminal.assumed import assume_contract, record
 from config.schema import Settings
@@ -165,6 +166,28 @@ def test_a_damaged_journal_is_told_and_the_positions_still_show(watched):
     assert "is damaged" in seen["alarms"]
     assert "EURUSD Long" in seen["positions"]
     assert rig.app.test_client().get("/panels/account").status_code == 503
+
+
+def test_a_missing_journal_is_damage_and_no_empty_history(watched):
+    rig = watched("direct").start()
+    rig.stop()
+    rig.home.journal.unlink()
+    rig.app = create_app(replace(rig.subject, mode="paper"), Access())
+    seen = rig.panel("overview")
+    assert "The journal cannot be read" in seen["text"]["alarms"]
+    assert seen["money"] == "real"
+    assert rig.app.test_client().get("/panels/account").status_code == 503
+
+
+def test_a_loop_that_can_only_close_says_so(watched, monkeypatch):
+    def commit(journal):
+        raise JournalError("database or disk is full")
+
+    rig = watched("direct").start()
+    monkeypatch.setattr(Database, "commit", commit)
+    seen = rig.tick(3).panel("overview")["text"]
+    assert "Only closing. Database or disk is full. Nothing opens, but the loss floors are watched" in seen["alarms"]
+    assert "Connected" in seen["health"]
 
 
 def test_every_decision_can_be_paged_to_and_its_forecast_drawn(watched):
