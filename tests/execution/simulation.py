@@ -21,7 +21,7 @@ RECOVERY_SECONDS = 240  # from the last fault until every position is right
 REST_SECONDS = 600  # more, for a symbol whose quotes have twice hung or crashed the terminal
 
 _STORM_SECONDS = 300
-_CRASH = 0.02
+_CRASH, _CRASHED_LOTS = 0.006, 5.0  # 3% of the account: past Barcast's floor, and short of the EA's own daily cap
 _USUAL_START = "2024-01-09 10:29:10"
 _CLOCK_CHANGES = ("2024-03-10 08:56:10", "2024-11-03 08:56:10")  # at 09:00 the broker's goes on, or back, an hour
 _UNKNOWN_ANSWERS = (10012, 10012, 10031, 10011, 10028, 10999, -1, -10005, "hang", "crash")
@@ -74,7 +74,7 @@ class Schedule:
         }
         if symbols == ["EURUSD"]:
             faults[self._breach_floor] = 0.7
-            self.stage.settings["risk"]["drawdown"] = 8
+            self.stage.settings["risk"]["drawdown"] = 2
         if program:
             faults |= {self._kill_expert: 4, self._tear_file: 1.5, self._switch_mode: 0.5}
         # Each schedule has only some kinds of fault, so that the rare meetings of two or three come often.
@@ -211,7 +211,8 @@ class Schedule:
                 require(not is_rewritten, "lost journal started afresh", health)
                 if health.latch and self._last_signal_before_latch is None:
                     [self._last_signal_before_latch] = stage.column("SELECT coalesce(max(sequence), 0) FROM signals")
-                    self.standin.push_price("GBPUSD", _CRASH)  # so that only the latch keeps Barcast out
+                    self.standin.push_price("GBPUSD", _CRASH * self._is_breached)  # so that only the latch holds
+                    self._is_breached = True
         except (Killed, BarcastError):  # the second stops a start, and whoever runs Barcast tries again
             stage.stop()
             self._revive_at = self.standin.true_utc + self.random.choice((0, 0, 0, 20, 90))
@@ -313,9 +314,8 @@ class Schedule:
             self._for_a_while("emptied journals", self.stage.restore_journal, (10, 40, 80, _STORM_SECONDS))
 
     def _breach_floor(self):
-        """A person's position loses a tenth of the account."""
         if not self._is_breached and self.stage.runner and self.stage.runner.health.floors:
-            self.standin.open_position("GBPUSD", 5.0)
+            self.standin.open_position("GBPUSD", _CRASHED_LOTS)
             self.standin.push_price("GBPUSD", -_CRASH)
             self._is_breached = True
             self.counts["breached floors"] += 1
@@ -326,7 +326,7 @@ class Schedule:
         self.stage.mode = "direct" if self.stage.mode == "expert" else "expert"
 
     def _hit_stop(self):
-        if held := self.standin.positions():
+        if held := [position for position in self.standin.positions() if position.volume < _CRASHED_LOTS / 2]:
             position = self.random.choice(held)
             distance = position.price_open * (0.009 if position.type else -0.009)
             self.standin.push_price(position.symbol, round(distance, 2 if distance**2 > 1 else 5), seconds=1, after=1)
