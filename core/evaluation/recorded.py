@@ -30,7 +30,7 @@ class _Sampled(Forecast):
         return self
 
     @cached_property
-    def paths(self) -> Floats:  # type: ignore[override]
+    def paths(self) -> Floats:
         return self._fetch_paths()
 
 

@@ -58,5 +58,5 @@ def test_commands_in_passing_exist_with_their_options(page):
         while words and hasattr(command, "commands"):
             assert words[0] in command.commands, mention
             command = command.commands[words.pop(0)]
-        options = {"--help", *(option for parameter in command.params for option in parameter.opts)}
+        options = {"--help", *(option for one in command.params for option in (*one.opts, *one.secondary_opts))}
         assert {word for word in words if word.startswith("--")} <= options, mention
