@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from bridge.dashboard.checks import SILENT_SECONDS, Check, alarms, checks
-from bridge.dashboard.market import EntryState, entry_of
 from bridge.dashboard.subject import Subject
 from bridge.journal import Journal, JournalError
+from bridge.journal.entries import EntryState, entry_of
 from bridge.live.assembly import Owner
 from bridge.live.health import STARTING, Health
 from bridge.live.money import Money

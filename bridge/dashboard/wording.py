@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from markupsafe import Markup, escape
 
-from bridge.dashboard.market import EntryState
+from bridge.journal.entries import EntryState
 from bridge.wording import format_holding, format_minute
 from core.charts import price_decimals
 from core.servertime import format_time

@@ -97,8 +97,8 @@ def _close(instance: Instance, terminal: Mt5Terminal) -> tuple[Sequence[Position
     with ExitStack() as resources:
         is_running = not _lock(home, resources) or instance.is_running
         is_told = _tell(instance, home)
-        note = partial(_update_health, home, terminal) if not is_running else lambda **_: None
-        warn = partial(note, has_unjournalled_order=True)
+        report = None if is_running else home  # a running loop keeps its own
+        warn = partial(_update_health, report, terminal, has_unjournalled_order=True)
         is_quiet = _is_quiet(instance, home, is_running)
         closer = Closer(terminal, files, instance.mode, warn, is_quiet=is_quiet)
         resources.callback(closer.hand_back)
@@ -122,7 +122,7 @@ def _close(instance: Instance, terminal: Mt5Terminal) -> tuple[Sequence[Position
             with suppress(TerminalLostError, NotReadyError):
                 terminal.connect()
                 account = closer.look()
-        note(account=account)
+        _update_health(report, terminal, account=account)
         return account.positions, closer.last_obstacle or "the broker has not closed it"
 
 
@@ -172,10 +172,10 @@ def _is_quiet(instance: Instance, home: Home, is_running: bool) -> bool:
 
 
 def _update_health(
-    home: Home, terminal: Mt5Terminal, *, account: Account | None = None, has_unjournalled_order: bool = False
+    home: Home | None, terminal: Mt5Terminal, *, account: Account | None = None, has_unjournalled_order: bool = False
 ) -> None:
     """Or `status` would go on showing the old positions, and the next start would not wait for this close."""
-    if (health := Health.read(home.health)) is None:
+    if home is None or (health := Health.read(home.health)) is None:
         return
     if account:
         health = replace(health, account=account, server_time=terminal.now(), looked_utc=time.time())

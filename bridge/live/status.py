@@ -8,10 +8,11 @@ from bridge.control import Control
 from bridge.expert import EXPERT_VERSION
 from bridge.home import Home, why_unwritable
 from bridge.journal import Journal, JournalError
+from bridge.journal.entries import entry_of
 from bridge.live.health import STUCK_SECONDS, Health
 from bridge.protocol.expert import expert_problem
 from config.markets import MarketSettings
-from core.servertime import format_time
+from core.servertime import ServerTime, format_time
 
 _EVENTS_SHOWN = 8
 
@@ -64,7 +65,7 @@ def read_status(home: Home, mode: str, chosen: Sequence[MarketSettings]) -> Stat
         try:
             home.check_journal_is_there(health)
             with Journal(home.journal, read_only=True) as journal:
-                markets = [_market_status(market, journal) for market in chosen]
+                markets = [_market_status(market, journal, health.server_time or 0) for market in chosen]
                 rows = journal.query("SELECT time, kind, message FROM events ORDER BY id DESC LIMIT ?", [_EVENTS_SHOWN])
                 events = [f"{format_time(when)}  {kind}: {message}" for when, kind, message in reversed(rows)]
         except JournalError as error:
@@ -121,7 +122,10 @@ def _halt(control: Control, health: Health) -> str:
     return control.reason or ("" if control.resumes != health.resumes else health.latch)
 
 
-def _market_status(market: MarketSettings, journal: Journal) -> MarketStatus:
+def _market_status(market: MarketSettings, journal: Journal, now: ServerTime) -> MarketStatus:
     if (signal := journal.last_signal(market.symbol, market.timeframe)) is None:
         return MarketStatus(str(market))
-    return MarketStatus(str(market), format_time(signal.bar_time), signal.target.lots, signal.target.reason)
+    reason, entry = signal.target.reason, entry_of(journal, market.symbol, signal.sequence, now)
+    if entry and entry.status != "filled":
+        reason += f". Not entered, {entry.status}" + (f": {entry.why}" if entry.why else "")
+    return MarketStatus(str(market), format_time(signal.bar_time), signal.target.lots, reason)

@@ -326,7 +326,8 @@ class Schedule:
         self.stage.mode = "direct" if self.stage.mode == "expert" else "expert"
 
     def _hit_stop(self):
-        if held := [position for position in self.standin.positions() if position.volume < _CRASHED_LOTS / 2]:
+        spared = "GBPUSD" * self._is_breached  # a second crash of it would reach the EA's own cap
+        if held := [position for position in self.standin.positions() if position.symbol != spared]:
             position = self.random.choice(held)
             distance = position.price_open * (0.009 if position.type else -0.009)
             self.standin.push_price(position.symbol, round(distance, 2 if distance**2 > 1 else 5), seconds=1, after=1)

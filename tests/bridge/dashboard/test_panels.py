@@ -11,11 +11,11 @@ from bridge.control import Control
 from bridge.dashboard.access import Access
 from bridge.dashboard.account import read_history
 from bridge.dashboard.app import create_app
-from bridge.dashboard.market import entry_of
 from bridge.dashboard.subject import Subject
 from bridge.home import Home
 from bridge.journal import Journal, JournalError
 from bridge.journal.database import Database
+from bridge.journal.entries import entry_of
 from bridge.replay import replay
 from bridge.terminal.assumed import assume_contract, record
 from config.schema import Settings

@@ -9,6 +9,8 @@ import pytest
 from bridge.home import Home, exclusively
 from bridge.journal import Journal, JournalError
 from bridge.live import intervention
+from bridge.live.status import read_status
+from config.markets import MarketSettings
 from core import BarcastError
 from tests.rig import Rig
 from tests.trading import Scripted
@@ -246,3 +248,9 @@ def test_real_money_needs_permission(tmp_path):
 def test_a_paper_journal_cannot_go_live(tmp_path):
     with pytest.raises(BarcastError, match=r"paper, starting with 10,000\.00.*live on"):
         Rig(tmp_path).start().start(mode="direct", instance="paper")
+
+
+def test_status_does_not_show_a_waiting_entry_as_a_trade(tmp_path, mode):
+    rig = rig_with(tmp_path, mode, {"max_spread_points": 1})
+    [market] = read_status(rig.home, mode, [MarketSettings(symbol="EURUSD", timeframe="H1")]).markets
+    assert market.reason.endswith("Not entered, waiting: the spread is too wide")
