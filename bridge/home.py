@@ -3,10 +3,11 @@
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from bridge.control import Control
 from bridge.journal.database import damage
 from bridge.live.health import Health
 from core.errors import BarcastError
@@ -51,6 +52,12 @@ class Home:
     def _presence(self) -> Path:
         return self.folder / "presence.lock"
 
+    @property
+    def halt(self) -> str:
+        """Why nothing may be opened until the user resumes, or "". The loop may not have seen the user's own yet."""
+        control, health = Control.read(self.control), Health.read(self.health) or Health()
+        return control.reason or ("" if control.resumes != health.resumes else health.latch)
+
     def check_journal_is_there(self, health: Health) -> None:
         """A new journal in an old home would forget its floors and its orders."""
         if not health.is_new and not (self.journal.exists() and self.journal.stat().st_size):
@@ -67,7 +74,11 @@ class Home:
         A look at a lock takes it for a moment, and a viewer that was paused in that moment would keep the loop from
         starting. So viewers look at a second lock, which the loop never waits for.
         """
-        with self.locked():
+        # A home that has turned read-only cannot be locked. The signal folder's lock still keeps a second loop out.
+        is_read_only = self.health.exists() and why_unwritable(self.folder) and not is_locked(self.folder)
+        with ExitStack() as locks:
+            with suppress(BarcastError) if is_read_only else nullcontext():
+                locks.enter_context(self.locked())
             # First, or the report of a process that died would pass for this one's.
             Health.carried_on(self.health).at_start(time.time()).write(self.health)
             with _held_once_free(self._presence):
@@ -85,6 +96,8 @@ class Home:
                     return False
                 return True
         except OSError as error:
+            if error.strerror and (health := Health.read(self.health)) and health.signal_folder:
+                return is_locked(health.signal_folder)
             cause = error.strerror or "a dashboard or a `barcast status` on it hangs"
             raise BarcastError(f"Cannot tell whether Barcast is running in {self.folder}: {cause}.") from None
 

@@ -33,10 +33,10 @@ def halt(config: ConfigArgument) -> None:
     for home in (homes := intervention.other_homes(setup, instances)):
         intervention.halt(home)
         print(f"These settings also mean the Barcast in {home.folder}.")
+    if missed := intervention.out_of_reach(setup, instances):
+        raise BarcastError("\n".join(missed))
     trading = [one for one in instances if one.is_running and one.home not in (setup.home, *homes)]
     if trading and not any(home.is_running() for home in (setup.home, *homes)):
-        if missed := [one for one in trading if one.answers_to(setup)]:
-            raise BarcastError(f"NOT halted: {missed[0]} runs from another folder. Run `barcast halt` on its own file.")
         print(f"Nothing runs from these settings. Not halted, and running: {', '.join(map(str, trading))}.")
     print(f"Halted: nothing will be opened, even after a restart. To trade again: barcast resume {config}")
 

@@ -144,7 +144,7 @@ def _journal(setup: Setup, terminal: Mt5Terminal) -> str:
 
 
 def _other_instances(setup: Setup, terminal: Mt5Terminal) -> str:
-    refuse_what_it_left_behind(terminal, setup.settings, setup.path)
+    refuse_what_it_left_behind(terminal, setup.settings, setup.home, setup.path)
     if setup.settings.mode != "paper" and (why := unmanaged_positions(terminal, setup.settings)):
         raise BarcastError(why)
     return "none has left a position behind"

@@ -15,11 +15,11 @@ from bridge.journal import Journal, JournalError
 from bridge.live.assembly import account_name, signal_files
 from bridge.live.closer import PATIENCE_SECONDS, Closer
 from bridge.live.health import Health
-from bridge.live.instances import Instance, describe, holdings, instances_on
-from bridge.live.intervention import halt, instances_for, other_homes
+from bridge.live.instances import Instance, adopted, describe, holdings, instances_on
+from bridge.live.intervention import halt, instances_for, other_homes, out_of_reach
 from bridge.live.patience import patiently
 from bridge.live.setup import Setup
-from bridge.protocol.expert import is_expert_alive, write_halt
+from bridge.protocol.expert import is_expert_alive, last_mode, write_halt
 from bridge.protocol.signals import SignalFiles
 from bridge.terminal.errors import TerminalLostError
 from bridge.terminal.mt5 import Mt5Terminal, NotReadyError
@@ -52,12 +52,17 @@ def flatten(setup: Setup) -> Flattening:
     homes = other_homes(setup, instances)
     for home in homes:
         _halt(home, result)
-    if not is_paper or any(one.is_live for one in instances):
+    result.failures += out_of_reach(setup, instances)
+    if not is_paper or setup.settings.instance != "paper" or any(one.is_live for one in instances):
         _flatten_at_broker(setup, result)
     for home in (setup.home, *homes):
-        if (health := Health.read(home.health)) and (health.mode or setup.settings.mode) == "paper":
+        if (health := Health.read(home.health)) and _mode_of(health, setup) == "paper":
             result.note_held(*_flatten_paper(setup, home, health))
     return result
+
+
+def _mode_of(health: Health, setup: Setup) -> str:
+    return health.mode or (health.signal_folder and last_mode(health.signal_folder)) or setup.settings.mode
 
 
 def _halt(home: Home, result: Flattening) -> None:
@@ -72,8 +77,10 @@ def _flatten_at_broker(setup: Setup, result: Flattening) -> None:
         terminal.connect()
         with suppress(NotReadyError):
             terminal.refresh()
-        found, account = instances_on(terminal), account_name(terminal.facts)
+        found, account = adopted(instances_on(terminal), setup), account_name(terminal.facts)
         meant = {one.name: one for one in found if one.answers_to(setup) and one.is_live}
+        on_paper = [one for one in found if one.answers_to(setup) and not one.is_live]
+        meant |= {one.name: Instance(one.folder, "direct") for one in holdings(terminal, on_paper)}  # once it was live
         if setup.settings.mode != "paper":
             own = Instance(signal_files(setup.settings, terminal).folder, setup.settings.mode, setup.home)
             if own.name not in meant or meant[own.name].home is None:
@@ -86,7 +93,7 @@ def _flatten_at_broker(setup: Setup, result: Flattening) -> None:
             else:
                 result.failures.append(describe(other, held))
         health = Health.read(setup.home.health) or Health()
-        if health.terminal not in ("", account) and health.mode != "paper":
+        if health.terminal not in ("", account) and _mode_of(health, setup) != "paper":
             result.failures.append(f"Only {account} was closed, and these settings last traded {health.terminal}.")
 
 

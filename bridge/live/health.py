@@ -35,6 +35,7 @@ class Health:
     looked_utc: float = 0.0  # the same moment by the PC's clock. Every figure here is that old.
     account: Account | None = None
     mode: str = ""  # in which that look was taken
+    settings_file: Path | None = None
     is_new: bool = False  # nothing has been journalled in this home yet
     is_closing_only: bool = False  # despite the problem, the floors are watched and `flatten` is obeyed
     has_unjournalled_order: bool = False  # a close may be on its way that the journal does not know of

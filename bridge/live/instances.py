@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -75,6 +75,15 @@ def instances_beside(signal_folder: Path) -> list[Instance]:
     return [_read(folder) for folder in sorted(signal_folder.parent.glob(f"{login}_*")) if folder.is_dir()]
 
 
+def adopted(instances: Sequence[Instance], setup: Setup) -> list[Instance]:
+    """Where a signal folder does not name its owner, these settings' home may know it as its own."""
+    own = (Health.read(setup.home.health) or Health()).signal_folder
+    return [
+        replace(one, home=setup.home, settings_file=setup.path.resolve()) if one.folder == own and not one.home else one
+        for one in instances
+    ]
+
+
 def instances_on(terminal: "Mt5Terminal") -> list[Instance]:
     return instances_beside(terminal.facts.common_files / "Barcast" / f"{terminal.facts.login}_")
 
@@ -90,13 +99,22 @@ def holdings(terminal: "Mt5Terminal", instances: Sequence[Instance]) -> dict[Ins
     return {by_magic[magic]: ", ".join(sorted(symbols)) for magic, symbols in held.items() if symbols}
 
 
-def refuse_what_it_left_behind(terminal: "Mt5Terminal", settings: Settings, settings_file: Path | None) -> None:
-    """Stop a start from a file that traded under another name or mode, while that still runs or holds a position."""
+def refuse_what_it_left_behind(
+    terminal: "Mt5Terminal", settings: Settings, home: Home, settings_file: Path | None
+) -> None:
+    """Stop a start that would walk away from a position or a halt, under another name, mode or home."""
     for former in instances_on(terminal):
         is_this_files = settings_file is not None and former.settings_file == settings_file.resolve()
-        if not (is_this_files and former.is_live) or former.is_named_by(settings):
+        if not (former.is_live and (is_this_files or former.name == settings.instance)):
             continue
-        was = f'{settings_file} last traded as instance "{former.name}" in {former.mode} mode'
+        if former.is_named_by(settings):
+            if former.home and former.home.folder != home.folder.resolve() and (why := former.home.halt):
+                raise BarcastError(
+                    f'Instance "{former.name}" last ran in {former.home.folder}, and is halted there: {why}. '
+                    "Set `home` to that folder, or end the halt with `barcast resume`."
+                )
+            continue
+        was = f'{former.settings_file or "Barcast"} last traded as instance "{former.name}" in {former.mode} mode'
         if former.is_running:
             raise BarcastError(f"{was}, which is still running. Stop it, or give each instance a file of its own.")
         if held := _last_held(former) if settings.mode == "paper" else holdings(terminal, [former]).get(former):

@@ -8,7 +8,7 @@ from dataclasses import replace
 from bridge.control import Control
 from bridge.home import Home
 from bridge.live.health import Health
-from bridge.live.instances import Instance, instances_beside, instances_on
+from bridge.live.instances import Instance, adopted, instances_beside, instances_on
 from bridge.live.setup import Setup
 from bridge.protocol.expert import remove_halt, write_halt
 from core.errors import BarcastError
@@ -39,10 +39,19 @@ def resume(home: Home, *, reset_peak: bool = False) -> None:
 def instances_for(setup: Setup) -> list[Instance]:
     """Return the instances on these settings' account. Only the terminal can tell a home that has never run."""
     if (health := Health.read(setup.home.health)) and health.signal_folder:
-        return instances_beside(health.signal_folder)
+        return adopted(instances_beside(health.signal_folder), setup)
     with setup.terminal(for_closing=True) as terminal:
         terminal.connect()
         return instances_on(terminal)
+
+
+def out_of_reach(setup: Setup, instances: Sequence[Instance]) -> list[str]:
+    """Name the instances that these settings mean, but whose home is not known."""
+    return [
+        f"NOT halted: {one} has its home elsewhere. Run `barcast halt` on its own settings file."
+        for one in instances
+        if one.answers_to(setup) and one.home is None and (one.is_running or one.mode in ("expert", "direct"))
+    ]
 
 
 def other_homes(setup: Setup, instances: Sequence[Instance]) -> list[Home]:

@@ -31,7 +31,7 @@ from core.errors import BarcastError
 from core.forecaster import Forecaster
 from core.servertime import DAY, ServerTime
 from strategies.account import Account
-from strategies.floors import Floor
+from strategies.floors import Floor, Marks, floors
 from strategies.session import weekend_start
 from strategies.signal import Mode
 
@@ -162,6 +162,9 @@ class Runner:
         health, control, now = self.health, Control.read(self._home.control), self._terminal.now()
         if control.resumes > 0 and control.resumes != health.resumes:
             health.latch, health.resumes = "", control.resumes
+        if not health.floors:
+            marks = Marks(account.equity, account.equity, 0, day_balance=account.balance, day_equity=account.equity)
+            health.floors = {floor.name: round(floor.equity, 2) for floor in floors(marks, self._settings.risk)}
         for name, level in health.floors.items():
             if not health.latch and (why := Floor(level, name).breach(account)):
                 health.latch = why
@@ -225,9 +228,10 @@ class Runner:
         """Be the only process that goes by this instance's name on the account."""
         if self._files is None:
             files = signal_files(self._settings, self._terminal)
-            refuse_what_it_left_behind(self._terminal, self._settings, self._settings_file)
+            refuse_what_it_left_behind(self._terminal, self._settings, self._home, self._settings_file)
             self._claim.enter_context(exclusively(files.folder, "Stop it, or give this one another `instance` name."))
             self._files, self.health.signal_folder = files, files.folder
+            self.health.settings_file = self._settings_file and self._settings_file.resolve()
             register(files.folder, self._settings.mode, self._home, self._settings_file)
         return self._files
 

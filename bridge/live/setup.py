@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ValidationError
 
 from bridge.home import Home
+from bridge.live.health import Health
 from config.document import Document
 from config.loader import load_settings, locate
 from config.schema import Settings
@@ -54,17 +55,41 @@ class Setup:
     @classmethod
     def for_intervening(cls, path: Path) -> "Setup":
         """Leave out every setting that is wrong, and run no strategy's file, so that no mistake can stop a close."""
-        document = Document.read(path, lenient=True)
+        try:
+            document, is_name_in_doubt = Document.read(path), False
+        except BarcastError:
+            document, is_name_in_doubt = Document.read(path, lenient=True), True
         given = _without_strategies(document.values if isinstance(document.values, dict) else {}) | {"model": "none"}
         while True:
             try:
-                return cls(path, Settings.model_validate(given, context=path.parent))
+                setup = cls(path, Settings.model_validate(given, context=path.parent))
+                return setup._as_it_last_ran() if is_name_in_doubt else setup
             except ValidationError as error:
                 section, *keys = error.errors()[0]["loc"]
+                is_name_in_doubt |= section in ("instance", "mode", "home") or section not in Settings.model_fields
                 if keys and isinstance(group := given[section], dict) and keys[0] in group:
                     del group[keys[0]]
                 else:
                     del given[section]
+
+    def _as_it_last_ran(self) -> "Setup":
+        """The default name may be a neighbour's, so go by the home that this file last started."""
+        path = self.path.resolve()
+        homes = [self.home, *map(Home, path.parent.glob("barcast-*"))]
+        reports = {home: Health.read(home.health) or Health() for home in homes}
+        for home, health in sorted(reports.items(), key=lambda report: -report[1].written_utc):
+            if health.settings_file == path and health.signal_folder:
+                instance, mode = health.signal_folder.name.partition("_")[2], health.mode or self.settings.mode
+                return Setup(
+                    self.path,
+                    self.settings.model_copy(update={"home": home.folder, "instance": instance, "mode": mode}),
+                )
+        if (other := reports[self.home].settings_file) not in (None, path):
+            raise BarcastError(
+                f"{self.path} has a mistake, and without that line it would mean the Barcast of {other}. Nothing was "
+                f"done. `barcast doctor {self.path}` shows the line."
+            )
+        return self
 
     @property
     def home(self) -> Home:

@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from bridge.control import Control
 from bridge.expert import EXPERT_VERSION
 from bridge.home import Home, why_unwritable
 from bridge.journal import Journal, JournalError
@@ -86,7 +85,7 @@ def read_status(home: Home, mode: str, chosen: Sequence[MarketSettings]) -> Stat
         running=running,
         mode=health.mode or mode,
         problem=problem,
-        halt=_halt(Control.read(home.control), health),
+        halt=home.halt,
         expert=expert,
         floors=health.floors,
         troubles=health.stale | health.troubles if running else {},
@@ -115,11 +114,6 @@ def _problem(home: Home, health: Health) -> str:
     if health.is_closing_only:
         return f"{health.problem} It still closes at a loss floor, or on `barcast flatten`."
     return health.problem or why_unwritable(home.folder)
-
-
-def _halt(control: Control, health: Health) -> str:
-    """The user's own halt is read at its source, since the loop may not have seen it yet."""
-    return control.reason or ("" if control.resumes != health.resumes else health.latch)
 
 
 def _market_status(market: MarketSettings, journal: Journal, now: ServerTime) -> MarketStatus:

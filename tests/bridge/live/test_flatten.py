@@ -4,6 +4,7 @@ import os
 import subprocess
 import time
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 
@@ -14,6 +15,7 @@ from bridge.live import flatten
 from bridge.live.health import Health
 from bridge.live.instances import register
 from bridge.live.setup import Setup
+from bridge.protocol.expert import write_heartbeat
 from bridge.terminal.protocol import Identity
 from strategies.account import Account, Position
 from tests.bridge.live.test_commands import wait_for
@@ -138,7 +140,9 @@ class Abandoned:
         register(self.signals, "direct", self.home, shell.config)
         shell.standin.open_position("EURUSD", 0.1, 0.9, magic=Identity(0, "", "live").magic)
         account = Account(10_000, 10_000, 0, (Position(1, "EURUSD", 0.1, 0, 1.1, 0.9),))
-        Health(signal_folder=self.signals, account=account, mode="direct").write(self.home.health)
+        Health(signal_folder=self.signals, account=account, mode="direct", settings_file=shell.config).write(
+            self.home.health
+        )
 
     def edit(self, old, new):
         assert old in self.text
@@ -209,3 +213,19 @@ def test_flatten_closes_with_no_disk_at_all(abandoned, monkeypatch):
         disk.is_full = disk.is_read_only = True
         [failure] = flatten.flatten(Setup.for_intervening(abandoned.shell.config)).failures
     assert (abandoned.standin.positions(), failure.startswith("NOT halted")) == ([], True)
+
+
+@pytest.mark.parametrize("typo", ["instnace: second", "instance: Second"])
+def test_a_misspelt_name_does_not_reach_the_neighbour(abandoned, tmp_path, typo):
+    abandoned.shell.config = tmp_path / "second.yaml"
+    abandoned.shell.config.write_text(f"{typo}\n{abandoned.text}")
+    assert "Nothing was done" in abandoned.shell("flatten").stderr
+    assert (len(abandoned.standin.positions()), abandoned.home.halt) == (1, "")
+
+
+def test_a_home_whose_signal_folder_names_no_owner_is_still_flattened_after_a_change_to_paper(abandoned):
+    (abandoned.signals / "bridge.owner").unlink()
+    write_heartbeat(abandoned.signals, Identity(1001, "StandIn-Demo", "live"), "direct", 0, 0)
+    replace(Health.read(abandoned.home.health), mode="", settings_file=None).write(abandoned.home.health)
+    assert "Flat and halted" in abandoned.edit("mode: direct", "mode: paper\nhome: barcast-live")("flatten").stdout
+    assert abandoned.standin.positions() == []

@@ -189,11 +189,38 @@ def test_an_older_copy_of_the_journal_clears_no_latch(tmp_path, mode):
     assert "drawdown floor" in rig.runner.health.latch
 
 
+def moved_home(rig, folder):
+    rig.stop()
+    rig.home = Home(folder)
+    folder.mkdir()
+    return rig
+
+
+def test_another_home_does_not_escape_a_halt(tmp_path):
+    rig = rig_with(tmp_path, "direct")
+    intervention.halt(rig.home)
+    with pytest.raises(BarcastError, match="is halted there"):
+        moved_home(rig, tmp_path / "copy").start()
+
+
+def test_paper_cannot_take_the_name_of_a_live_instance_that_holds_a_position(tmp_path):
+    with pytest.raises(BarcastError, match="which holds EURUSD"):
+        moved_home(rig_with(tmp_path, "direct"), tmp_path / "copy").start(mode="paper", instance="live")
+
+
+def test_with_the_journal_and_the_report_both_lost_the_settings_give_the_floor(tmp_path):
+    rig = rig_with(tmp_path, "direct", {"drawdown": 1.5, "initial_capital": 10_000}, ["GBPUSD H1"])
+    rig.stop()
+    for path in (rig.home.journal, rig.home.health):
+        path.write_bytes(b"")
+    rig.standin.open_position("EURUSD", 1.0)
+    assert len(rig.start().positions) == 1
+    assert lose(rig, 0.003).positions == ()
+
+
 def test_a_position_of_an_instance_that_nothing_runs_keeps_a_new_name_from_opening(tmp_path):
     rig = rig_with(tmp_path, "direct")
-    rig.stop()
-    rig.home = Home(tmp_path / "second")
-    rig.home.folder.mkdir()
+    moved_home(rig, tmp_path / "second")
     assert len(next_bar(rig.start(instance="second")).standin.positions()) == 1
     assert 'EURUSD as instance "live"' in rig.runner.health.troubles["positions"]
     with exclusively(tmp_path / "terminal/Common/Files/Barcast/1001_live", ""):  # as while it runs, side by side
