@@ -13,7 +13,7 @@ from strategies.contract import Contract
 
 RECENT_BARS = 20
 RAW_POINTS = 2  # a spread that comes down to this can come down to 0
-_WEEK_DAYS, _MONTH_DAYS, _SILENT_DAYS = 5, 20, 3  # of trading
+_WEEK_DAYS, _MONTH_DAYS, _SILENT_DAYS = 5, 20, 5  # of trading
 
 
 def count_in_last(window: int, flags: Flags) -> Ints:
@@ -34,7 +34,8 @@ def has_raw_spreads(bars: Bars) -> Flags:
     month, silence = _MONTH_DAYS * day, _SILENT_DAYS * day
     comes_close = count_in_last(_WEEK_DAYS * day, recorded & (bars.spread <= RAW_POINTS)) > 0
     wider = count_in_last(month, recorded)
-    is_the_rule = (wider > 0) & (4 * wider <= seen.clip(max=month))
+    spells = count_in_last(month, np.diff(recorded.astype(int), prepend=0) > 0)
+    is_the_rule = (spells > 1) & (4 * wider <= seen.clip(max=month))
     fell_silent = (count_in_last(silence, recorded) == 0) & (seen > silence)
     return np.asarray(comes_close | (is_the_rule & (count_in_last(month, fell_silent) == 0)))
 

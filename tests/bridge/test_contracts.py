@@ -100,6 +100,7 @@ def test_a_files_spread_can_be_replaced_or_scaled_and_is_stated(given, charged, 
 HOURS = np.arange(600)
 ZEROS = {
     "raw, and wide at each rollover": (np.where(HOURS % 24, 0, 18), True),
+    "raw, with three narrow rollovers running": (np.where(HOURS % 24 + (HOURS // 72 == 4), 0, 18), True),
     "raw, and often a point": (HOURS % 2, True),
     "never recorded": (HOURS * 0, False),
     "recorded on most days": (np.where(HOURS // 24 % 5 == 4, 0, 18), False),
