@@ -15,9 +15,8 @@ import numpy as np
 import pandas as pd
 
 from bridge.backtest import backtest, make_plan
-from bridge.backtest.forecasts import with_forecasts
-from bridge.backtest.playing import BacktestJournal, play
-from bridge.journal.summary import summarise
+from bridge.backtest.playing import BacktestJournal, play, with_forecasts
+from bridge.journal.history import summarise
 from config.schema import Settings
 from core import Bars, load_model
 from core.evaluation.cache import FOLDER_VARIABLE

@@ -11,10 +11,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bridge.cli.output import print_table
-from bridge.live.setup import Setup
-from core.speed.machine import best_seconds
-from core.speed.stand_ins import write_stand_in
+from bridge.cli.console import print_table
+from bridge.setup import Setup
+from core.models.speed import best_seconds, write_stand_in
 from tests.rig import Rig
 from tests.synthetic import random_bars, write_export
 

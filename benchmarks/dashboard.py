@@ -13,13 +13,13 @@ from pathlib import Path
 
 import numpy as np
 
-from bridge.dashboard.access import Access
-from bridge.dashboard.app import create_app
-from bridge.dashboard.subject import Subject
+from bridge.home import Health
 from bridge.journal import Journal
-from bridge.journal.pruning import FORECASTS_KEPT
-from bridge.live.health import Health
-from bridge.live.setup import Setup
+from bridge.journal.database import FORECASTS_KEPT
+from bridge.reporting.dashboard.access import Access
+from bridge.reporting.dashboard.app import create_app
+from bridge.reporting.dashboard.subject import Subject
+from bridge.setup import Setup
 from core import Bars, Timeframe, load_model
 from strategies.account import Account, Cause, Fill, Position
 from strategies.signal import Entry, Mode, Signal, Target

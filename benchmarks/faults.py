@@ -13,9 +13,9 @@ from itertools import count, islice, product
 
 from rich.progress import track
 
-from tests.execution.judge import BreachError
-from tests.execution.simulation import run_schedule
-from tests.execution.stage import ACCOUNTS, EXECUTORS
+from tests.bridge.execution.judge import BreachError
+from tests.bridge.execution.simulation import run_schedule
+from tests.bridge.execution.stage import ACCOUNTS, EXECUTORS
 from tests.mql5 import build
 
 

@@ -22,16 +22,13 @@ from typing import Any
 from joblib.externals.loky import get_reusable_executor
 from threadpoolctl import threadpool_limits
 
-from bridge.cli.output import print_facts, print_table
+from bridge.cli.console import print_facts, print_table
 from core import Timeframe, load_model
 from core.evaluation.walk import walk, walks_of
-from core.kronos.hub import MODELS
-from core.made_up import made_up_bars
-from core.options import ForecastOptions, Window
-from core.speed.machine import Machine, best_seconds, measure_machine
-from core.speed.stand_ins import write_stand_in
-from core.speed.timing import Timing, time_markets
-from core.speed.work import work_of
+from core.market.bars import made_up_bars
+from core.models.kronos.hub import MODELS
+from core.models.options import ForecastOptions, Window
+from core.models.speed import Machine, Timing, best_seconds, measure_machine, time_markets, work_of, write_stand_in
 
 CASES = (
     *("small,256,16,1", "small,256,16,5", "small,80,12,32", "small,256,16,32", "mini,256,16,5", "base,256,16,5"),
@@ -81,7 +78,7 @@ def time_walk(folder: Path, threads: int) -> Timing:
 def time_reference(folder: Path, case: Case, threads: int) -> float:
     import torch
 
-    from core.kronos.reference import Reference, frames
+    from core.models.kronos.verification import Reference, frames
 
     torch.set_num_threads(threads)
     predictor = Reference(folder / "model", folder / "tokenizer").predictor(MODELS[f"kronos-{case.size}"].context)

@@ -16,11 +16,11 @@ import numpy as np
 from scipy.special import log_softmax
 
 from core import load_model, read_bars
-from core.kronos.predictor import forced_logits
-from core.kronos.prices import COLUMNS, columns_of, standardise
-from core.kronos.tokenizer import code_of, decode, encode, quantise
-from core.options import ForecastOptions
-from core.stamps import calendar_stamps
+from core.market.hours import calendar_stamps
+from core.models.kronos.forecaster import COLUMNS, columns_of, standardise
+from core.models.kronos.predictor import forced_logits
+from core.models.kronos.tokenizer import code_of, decode, encode, quantise
+from core.models.options import ForecastOptions
 
 CLOSE = COLUMNS.index("close")
 LARGEST_ERROR = 0.25  # of the median move

@@ -15,14 +15,14 @@ from pathlib import Path
 
 import numpy as np
 
+from bridge.expert.signals import SignalFiles
 from bridge.home import Home
 from bridge.live.runner import Runner
 from bridge.live.schedule import Schedule
-from bridge.protocol.signals import SignalFiles
-from bridge.terminal.clock import SystemStopwatch
-from bridge.terminal.mt5 import Mt5Terminal
+from bridge.mt5 import Mt5Terminal
+from bridge.terminal.protocol import SystemStopwatch
 from config.schema import Settings
-from core.servertime import format_time
+from core.market.clock import format_time
 from tests.standin import FX_PAIRS, ProcessStandIn
 from tests.trading import Scripted
 

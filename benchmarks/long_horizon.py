@@ -17,9 +17,8 @@ import pandas as pd
 import torch
 from joblib import Parallel, delayed
 
-from core.hidformer.heads import points
-from core.hidformer.sizes import Sizes
-from core.hidformer.weights import Builder, Drawn, taken_from
+from core.models.hidformer.network import Sizes, points
+from core.models.hidformer.weights import Builder, Drawn, taken_from
 from core.training.loop import device, fit
 from core.training.task import Schedule
 

@@ -13,14 +13,14 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from bridge.cli.output import print_table
+from bridge.cli.console import print_table
 from core import Bars, Timeframe, load_model, read_bars
 from core.barfile import write_bars
 from core.calibration import new_calibrator
 from core.calibration.warming import learn_from_history, warm_up_origins
-from core.made_up import made_up_bars
-from core.options import ForecastOptions
-from core.speed.machine import best_seconds
+from core.market.bars import made_up_bars
+from core.models.options import ForecastOptions
+from core.models.speed import best_seconds
 from core.training import train
 
 SECONDS = 0.5

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from core.barfile import read_bars, write_bars
-from core.bars import Bars
-from core.timeframes import Timeframe
+from core.market.bars import Bars
+from core.market.timeframes import Timeframe
 
 GOAL = 1.5
 ROUNDS = 7

@@ -17,12 +17,10 @@ from tempfile import TemporaryDirectory
 from playwright.sync_api import Browser, sync_playwright
 
 from bridge.backtest import Result, backtest, make_plan
-from bridge.backtest.exports import export_replay
-from bridge.backtest.run import JOURNAL
+from bridge.backtest.report import backtest_page, demo_page
+from bridge.backtest.run import JOURNAL, export_replay
 from bridge.journal import Journal
-from bridge.web.demo import demo_page
-from bridge.web.pages import save_as
-from bridge.web.report import backtest_page
+from bridge.reporting.pages import save_as
 from config.schema import Settings
 from core import load_model
 from tests.synthetic import random_bars

@@ -14,7 +14,7 @@ from joblib import Parallel, delayed
 
 from core import load_model, read_bars
 from core.evaluation import choose_origins, walk_forward
-from core.options import ForecastOptions
+from core.models.options import ForecastOptions
 
 FILES = ["EURUSD_H1.csv", "XAUUSD_H1.csv", "BTCUSD_H1.csv", "US500_H1.csv.gz"]
 START = np.datetime64("2022-01-01", "s")

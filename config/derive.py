@@ -10,7 +10,7 @@ from config.document import Document
 from config.loader import PRESETS, load_settings
 from config.markets import MarketSettings
 from config.schema import Settings
-from strategies.follow import Follow
+from strategies.built_in import Follow
 from strategies.limits import DailyLoss, Drawdown
 
 _CARRIED_OVER = (

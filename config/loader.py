@@ -9,11 +9,10 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from config.document import Document, Location
-from config.schema import Settings
+from config.schema import PASSWORD_VARIABLE, Settings
 from config.strategy import STRATEGIES
-from config.terminal import PASSWORD_VARIABLE
 from core.errors import BarcastError
-from strategies.follow import Follow
+from strategies.built_in import Follow
 from strategies.strategy import Strategy
 
 PRESETS = Path(__file__).parent

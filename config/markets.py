@@ -1,30 +1,106 @@
-"""Settings for what to forecast, when, and with which model."""
+"""Settings for what to forecast, when, and with which model.
 
+Cron expressions on the broker's clock.
+
+Settings values that are written as text and used as something else.
+"""
+
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import fields
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     ConfigDict,
     Field,
     PlainSerializer,
+    StringConstraints,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
-from config.cron import Cron
 from config.strategy import ChosenStrategy
-from config.values import NAME_ALONE, ModelName, TimeframeName
 from core.errors import BarcastError
-from core.options import ForecastOptions
-from core.servertime import DAY
-from strategies.parameters import Parameters, parsed_by
-from strategies.session import Session
+from core.market.clock import DAY, ServerTime, from_datetime
+from core.market.timeframes import Timeframe
+from core.models.options import ForecastOptions
+from strategies.parameters import Parameters, Session, parsed_by
+
+_DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+_DAY = f"({'|'.join(_DAYS)})[a-z]*"
 
 MAX_MARKETS = 200
+
+
+def _beside_settings(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = info.context or Path()
+    return (folder / os.path.expanduser(path)).resolve()  # noqa: PTH111 (Path's own raises on an unknown user)
+
+
+def _folder_if_there(name: str, info: ValidationInfo) -> str:
+    """A model's folder is looked for beside the settings file. Anything else is a name."""
+    folder = _beside_settings(Path(name), info)
+    is_path = Path(name).name != name
+    return str(folder) if (is_path and folder.is_dir()) or (folder / "model").is_dir() else name
+
+
+Currency = Annotated[str, StringConstraints(to_upper=True, pattern="^[A-Za-z]{3,5}$")]
+ModelName = Annotated[str, Field(min_length=1), AfterValidator(_folder_if_there)]
+LocalPath = Annotated[Path, AfterValidator(_beside_settings)]
+TimeframeName = Annotated[Timeframe, parsed_by(Timeframe.parse)]
+
+# `model: garch` is short for `model: {name: garch}`.
+NAME_ALONE = BeforeValidator(lambda value: {"name": value} if isinstance(value, str) else value)
+
+
+class Cron:
+    """Five fields, as in Unix. Whatever APScheduler would read differently from Unix is refused."""
+
+    def __init__(self, expression: str) -> None:
+        from apscheduler.triggers.cron import CronTrigger
+
+        self.expression = expression
+        fields = expression.lower().split()
+        if len(fields) != 5:
+            raise BarcastError('needs five fields: minute, hour, day, month and weekday, as in "0 9 * * mon-fri"')
+        minute, hour, day, month, weekday = fields
+        if day != "*" and weekday != "*":
+            raise BarcastError("give a day of the month or a weekday, not both: crons disagree on what both mean")
+        try:
+            # Server times count as if they were UTC. Without a zone the trigger would take the PC's.
+            self._trigger = CronTrigger(
+                minute=minute, hour=hour, day=day, month=month, day_of_week=_listed(weekday), timezone=UTC
+            )
+        except ValueError as error:
+            raise BarcastError(f"is not a cron expression: {error}") from None
+        if self._trigger.get_next_fire_time(None, datetime(2000, 1, 1, tzinfo=UTC)) is None:
+            raise BarcastError("names a date that never comes")
+
+    def __str__(self) -> str:
+        return self.expression
+
+    def first_from(self, time: ServerTime) -> ServerTime:
+        """Return the first moment at or after `time` that the expression names."""
+        return from_datetime(self._trigger.get_next_fire_time(None, datetime.fromtimestamp(time, UTC)))
+
+
+def _listed(weekday: str) -> str:
+    """Spell ranges out, since APScheduler refuses one that passes Sunday, such as sun-thu."""
+    if weekday == "*":
+        return weekday
+    days = []
+    for part in weekday.split(","):
+        if not (named := re.fullmatch(f"{_DAY}(?:-{_DAY})?", part)):
+            raise BarcastError("write weekdays as names, such as mon-fri: crons disagree on which day 0 and 1 are")
+        first, last = _DAYS.index(named[1]), _DAYS.index(named[2] or named[1])
+        days += [_DAYS[(first + ahead) % 7] for ahead in range((last - first) % 7 + 1)]
+    return ",".join(days)
 
 
 CronExpression = Annotated[Cron, parsed_by(Cron), PlainSerializer(str)]
@@ -114,7 +190,7 @@ def _from_short_form(value: object) -> object:
     return {"symbol": parts[1], "timeframe": parts[2]}
 
 
-Market = Annotated[MarketSettings, BeforeValidator(_from_short_form)]
+ListedMarket = Annotated[MarketSettings, BeforeValidator(_from_short_form)]
 
 
 def check_together(markets: Sequence[MarketSettings]) -> None:

@@ -1,24 +1,51 @@
-"""Every setting, with its default and its limits."""
+"""Every setting, with its default and its limits.
+
+Settings for reaching the MetaTrader 5 terminal.
+"""
 
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from config.alerts import AlertSettings
-from config.dashboard import DashboardSettings
-from config.markets import MAX_MARKETS, Market, MarketSettings, ModelSettings, check_together
+from config.markets import (
+    MAX_MARKETS,
+    NAME_ALONE,
+    Currency,
+    ListedMarket,
+    LocalPath,
+    MarketSettings,
+    ModelSettings,
+    check_together,
+)
+from config.monitoring import AlertSettings, DashboardSettings
 from config.strategy import ChosenStrategy
-from config.terminal import TerminalSettings
-from config.values import NAME_ALONE, Currency, LocalPath
-from core.symbols import AssetClass
-from strategies.follow import Follow
+from core.market.symbols import AssetClass
+from strategies.built_in import Follow
 from strategies.limits import RiskLimits
-from strategies.parameters import Parameters, Percent, parsed_by
+from strategies.parameters import ClockName, Parameters, Percent, parsed_by
+
+PASSWORD_VARIABLE = "BARCAST_PASSWORD"
 
 # A raw-spread account pays about 3.5 dollars a lot. In any other money, a percent of the lot's value comes near it.
 _USUAL_COMMISSION = 3.5
 _NEAR_A_DOLLAR = ("USD", "EUR", "GBP", "CHF", "CAD", "AUD", "NZD", "SGD")
 _USUAL_COMMISSION_PERCENT = {AssetClass.FOREX: 0.0035, AssetClass.METAL: 0.0015}
+
+
+class WineSettings(Parameters):
+    python: str = Field(min_length=1, description="The Windows python.exe that has the MetaTrader5 package.")
+    prefix: LocalPath | None = Field(None, description="The Wine prefix. The default is WINEPREFIX, or ~/.wine.")
+    command: str = Field("wine", min_length=1, description="The Wine program.")
+
+
+class TerminalSettings(Parameters):
+    path: str | None = Field(None, description="Where terminal64.exe is. The default is the one that MT5 finds.")
+    portable: bool = Field(False, description="Start the terminal in portable mode.")
+    login: int | None = Field(None, gt=0, lt=1 << 63, description="The account. The default is the terminal's last.")
+    server: str | None = Field(None, description="The account's server, spelt as the terminal shows it.")
+    clock: ClockName | None = Field(None, description="The broker's clock. The default is to infer it.")
+    timeout_seconds: float = Field(20, ge=0.1, le=600, description="A call that takes longer counts as hung.")
+    wine: WineSettings | None = Field(None, description="On Linux and macOS: how to run the Windows Python.")
 
 
 class PaperSettings(Parameters):
@@ -62,7 +89,7 @@ class Settings(Parameters):
         "paper", description="Who executes: the paper account, the expert advisor, or Barcast's own orders."
     )
     allow_real_money: bool = Field(False, description="Without this, only demo and contest accounts are traded.")
-    markets: tuple[Market, ...] = Field((), max_length=MAX_MARKETS, description="What to forecast and trade.")
+    markets: tuple[ListedMarket, ...] = Field((), max_length=MAX_MARKETS, description="What to forecast and trade.")
     model: Annotated[ModelSettings, NAME_ALONE]
     strategy: ChosenStrategy = Field(default_factory=Follow)
     risk: RiskLimits = Field(default_factory=RiskLimits)

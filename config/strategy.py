@@ -9,10 +9,8 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, SerializeAsAny, ValidationInfo
 
 from config.imports import UserCode, files_found_elsewhere, read_code
-from strategies.edge import Edge
-from strategies.follow import Follow
+from strategies.built_in import Edge, Follow, Trend
 from strategies.strategy import Strategy
-from strategies.trend import Trend
 
 STRATEGIES: dict[str, type[Strategy]] = {"follow": Follow, "edge": Edge, "trend": Trend}
 

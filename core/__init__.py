@@ -8,15 +8,14 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from core.barfile import read_bars
-    from core.bars import Bars
     from core.errors import BarcastError
-    from core.evaluation.request import evaluate
-    from core.evaluation.results import Evaluation
-    from core.forecast import Forecast
+    from core.evaluation.request import Evaluation, evaluate
     from core.forecaster import Forecaster
-    from core.hours import TradingHours
-    from core.models import load_model
-    from core.timeframes import Timeframe
+    from core.market.bars import Bars
+    from core.market.hours import TradingHours
+    from core.market.timeframes import Timeframe
+    from core.models.forecast import Forecast
+    from core.models.registry import load_model
 
 __all__ = [
     "BarcastError",
@@ -33,14 +32,14 @@ __all__ = [
 
 _MODULES = {
     "BarcastError": "errors",
-    "Bars": "bars",
-    "Evaluation": "evaluation.results",
-    "Forecast": "forecast",
+    "Bars": "market.bars",
+    "Evaluation": "evaluation.request",
+    "Forecast": "models.forecast",
     "Forecaster": "forecaster",
-    "Timeframe": "timeframes",
-    "TradingHours": "hours",
+    "Timeframe": "market.timeframes",
+    "TradingHours": "market.hours",
     "evaluate": "evaluation.request",
-    "load_model": "models",
+    "load_model": "models.registry",
     "read_bars": "barfile",
 }
 

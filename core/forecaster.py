@@ -1,25 +1,31 @@
-"""The contract that every model keeps."""
+"""Several forecasts in one pass through a model. A batch may change a forecast's rounding, never its draws.
+
+Each history must hold the model's `warm_up` bars, and all of a batch must be of one timeframe.
+
+The contract that every model keeps.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from core.arrays import Times
-from core.bars import Bars
 from core.errors import BarcastError
-from core.forecast import Forecast
-from core.hours import TradingHours
-from core.options import ForecastOptions, OptionKeywords, Window
-from core.servertime import ServerTime, format_time
-from core.threads import one_thread
-from core.timeframes import Timeframe
+from core.market.bars import Bars
+from core.market.clock import ServerTime, format_time
+from core.market.hours import TradingHours
+from core.market.timeframes import Timeframe
+from core.models.forecast import Forecast
+from core.models.options import ForecastOptions, OptionKeywords, Window
+from core.models.threads import one_thread
 
 if TYPE_CHECKING:
     from core.barfile.reader import Source
+
 
 _HISTORY_KEPT = 1000  # bars, for a forecast's plot
 
@@ -99,7 +105,7 @@ class Forecaster(ABC):
             bars = read_bars(bars)
         given = None
         if times is not None:
-            from core.frames import wall_clock
+            from core.models.frames import wall_clock
 
             given = wall_clock(times, bars.zone)
             keywords.setdefault("horizon", len(given))
@@ -130,3 +136,47 @@ class Forecaster(ABC):
         members = f" of {' and '.join(member.name for member in self.members)}" if self.members else ""
         trained = "" if self.trained_until is None else f", trained up to {format_time(self.trained_until)[:10]}"
         return f"<Model {self.name}{members}{trained}>"
+
+
+def predict_together(
+    model: Forecaster, histories: Sequence[Bars], times: Sequence[Times], options: Sequence[ForecastOptions]
+) -> list[Forecast]:
+    """Show the model its look-back of each history."""
+    lookback = model.window(histories[0].timeframe, options[0]).lookback
+    with nullcontext() if model.wants_all_cores else one_thread():
+        return model.predict_many([bars[-lookback:] for bars in histories], times, options)
+
+
+def forecast_together(model: Forecaster, histories: Sequence[Bars], options: ForecastOptions) -> list[Forecast]:
+    """Forecast as the engine does: at the times that each history's hours give, and seeded by its newest bar."""
+    horizon = model.window(histories[0].timeframe, options).horizon
+    times = [TradingHours.learn(bars).times_after(bars.last_time, horizon) for bars in histories]
+    seeded = [options.seeded_by(bars.last_time, bars.close[-1]) for bars in histories]
+    return predict_together(model, histories, times, seeded)
+
+
+def forecast_origins(
+    model: Forecaster, bars: Bars, origins: Sequence[int], options: ForecastOptions
+) -> Iterator[Forecast]:
+    """Forecast from the first `origin` bars, for each of `origins`."""
+    size = model.batch_size
+    for first in range(0, len(origins), size):
+        known = [bars[:origin] for origin in origins[first : first + size]]
+        # A batch always has the same shape, so that later bars change no earlier digit.
+        yield from forecast_together(model, known + known[-1:] * (size - len(known)), options)[: len(known)]
+
+
+def forecast_markets(
+    model: Forecaster, histories: Sequence[Bars], options: ForecastOptions
+) -> list[Forecast | Exception]:
+    """Return each market's forecast, or its own error."""
+    if model.batch_size > 1 and len(histories) > 1:
+        with suppress(Exception):  # one by one, the market at fault will show
+            return [*forecast_together(model, histories, options)]
+    outcomes: list[Forecast | Exception] = []
+    for bars in histories:
+        try:
+            outcomes += forecast_together(model, [bars], options)
+        except Exception as error:
+            outcomes.append(error)
+    return outcomes

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
-from core.servertime import ServerTime
+from core.market.clock import ServerTime
 
 
 def direction_of(lots: float) -> int:

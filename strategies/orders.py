@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
-from core.servertime import ServerTime
+from core.market.clock import ServerTime
 from strategies.account import Position, Quote, direction_of
 from strategies.contract import Contract
 from strategies.signal import Signal
@@ -92,3 +93,21 @@ def protect(position: Position, stop: float, quote: Quote, contract: Contract) -
     if not position.stop or room <= 0:
         return close(position)
     return None
+
+
+class Status(StrEnum):
+    DONE = "done"
+    RETRY = "retry"  # nothing happened, and the same order may work later
+    REFUSED = "refused"  # nothing happened, and it will not
+    ACCEPTED = "accepted"  # the broker says yes, and the positions do not show it yet
+    UNKNOWN = "unknown"  # it may or may not have happened
+    LOST = "lost"  # it was in doubt, and a long watch showed no trace of it
+
+
+UNCONFIRMED = (Status.ACCEPTED, Status.UNKNOWN)
+
+
+class Outcome(NamedTuple):
+    status: Status
+    message: str = ""
+    cancelled: float = 0.0  # the lots that a partial fill has dropped for good

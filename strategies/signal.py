@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from core.servertime import ServerTime
-from core.timeframes import Timeframe
+from core.market.clock import ServerTime
+from core.market.timeframes import Timeframe
 
 
 class Mode(StrEnum):

@@ -1,6 +1,6 @@
 """Where a stop may be."""
 
-from strategies.situation import Situation
+from strategies.market_state import MarketState
 from strategies.strategy import View
 
 # The order goes out at a later price than the last close. Lots and stop both leave this share of the stop
@@ -8,14 +8,14 @@ from strategies.strategy import View
 PRICE_ROOM = 0.15
 
 
-def max_spread(now: Situation) -> float:
+def max_spread(now: MarketState) -> float:
     """Return the widest spread to enter at. A bar records its narrowest spread, so the usual one is doubled."""
     limits, conditions = now.limits, now.conditions
     by_range = limits.min_stop_ranges * conditions.average_range / limits.min_stop_spreads
     return round(max(2 * conditions.spread, by_range), now.contract.digits)
 
 
-def nearest_stop(now: Situation) -> float:
+def nearest_stop(now: MarketState) -> float:
     """Return the least distance from the closing price to a stop, however sure the model is."""
     contract = now.contract
     return max(
@@ -25,7 +25,7 @@ def nearest_stop(now: Situation) -> float:
     )
 
 
-def stop_price(view: View, now: Situation) -> float:
+def stop_price(view: View, now: MarketState) -> float:
     distance = max(view.stop_distance, (nearest_stop(now) + max_spread(now)) / (1 - PRICE_ROOM))
     closing_price = now.conditions.price_for(-view.direction)
     return now.contract.round_price(closing_price - view.direction * distance, -view.direction)

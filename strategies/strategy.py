@@ -11,8 +11,8 @@ from core.errors import BarcastError
 from strategies.parameters import Parameters
 
 if TYPE_CHECKING:
-    from core.bars import Bars
-    from core.forecast import Forecast
+    from core.market.bars import Bars
+    from core.models.forecast import Forecast
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,25 +2,25 @@
 
 from collections.abc import Callable, Sequence
 
-from core.bars import Bars
-from core.forecast import Forecast
+from core.market.bars import Bars
+from core.models.forecast import Forecast
 from strategies.account import Position, direction_of, money_per_price
-from strategies.entries import enter
+from strategies.market_state import EntryLimits, MarketState
 from strategies.orders import tightest
 from strategies.signal import Target
-from strategies.situation import Room, Situation
+from strategies.sizing import enter
 from strategies.stops import stop_price
 from strategies.strategy import Outlook, Strategy, View
 
 
-def take_view(strategy: Strategy, bars: Bars, forecast: Forecast, now: Situation) -> View | None:
+def take_view(strategy: Strategy, bars: Bars, forecast: Forecast, now: MarketState) -> View | None:
     """Return None if the forecast is not finite."""
     if not forecast.is_finite:
         return None
     return strategy.view(Outlook(bars, forecast, now.held_direction, round_trip_cost(now)))
 
 
-def choose_target(strategy: Strategy, view: View | None, now: Situation, room: Callable[[], Room]) -> Target:
+def choose_target(strategy: Strategy, view: View | None, now: MarketState, room: Callable[[], EntryLimits]) -> Target:
     """`room` is asked only if the strategy wants a new position."""
     if view is None:
         return keep(now.held, "the forecast is not finite")
@@ -40,7 +40,7 @@ def keep(held: Sequence[Position], reason: str, new_stop: float = 0.0) -> Target
     return Target(reason, lots, stop, held[0].take_profit, view=direction_of(lots))
 
 
-def round_trip_cost(now: Situation) -> float:
+def round_trip_cost(now: MarketState) -> float:
     commission = 2 * now.contract.commission(now.conditions.bid, now.calculator)
     rate = commission and money_per_price(now.contract.symbol, now.conditions.bid, now.calculator)
     return now.conditions.spread + (commission / rate if rate > 0 else 0.0)

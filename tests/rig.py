@@ -5,7 +5,7 @@ from contextlib import closing
 
 from bridge.home import Home
 from bridge.live.runner import Runner
-from bridge.terminal.mt5 import Mt5Terminal
+from bridge.mt5 import Mt5Terminal
 from config.schema import Settings
 from tests.standin import StandIn
 from tests.stopwatch import FakeStopwatch, utc

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-from core.bars import Bars
-from core.timeframes import Timeframe
+from core.market.bars import Bars
+from core.market.timeframes import Timeframe
 
 RATES_DTYPE = np.dtype(
     [

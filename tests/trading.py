@@ -4,10 +4,10 @@ from statistics import NormalDist
 
 import numpy as np
 
-from core.forecast import LEVELS, Forecast
 from core.forecaster import Forecaster
-from core.options import Window
-from core.timeframes import Timeframe
+from core.market.timeframes import Timeframe
+from core.models.forecast import LEVELS, Forecast
+from core.models.options import Window
 from strategies.contract import Contract
 from strategies.signal import Mode, Signal
 

@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from bridge.market import history_depth
-from bridge.replay import Track
-from bridge.terminal.assumed import assume_contract, describe, natural_currency, record, unused_settings
-from bridge.terminal.replay import Recording
+from bridge.backtest.replay import Track
+from bridge.engine.market import history_depth
+from bridge.simulation.contracts import assume_contract, describe, natural_currency, record, unused_settings
+from bridge.simulation.replay import Recording
 from config.markets import MAX_MARKETS, MarketSettings, ModelSettings
 from config.schema import Settings
-from core.bars import Bars
 from core.errors import BarcastError
 from core.forecaster import Forecaster
-from core.hours import without_weekend_strays
-from core.servertime import ServerTime, format_time
+from core.market.bars import Bars
+from core.market.clock import ServerTime, format_time
+from core.market.hours import without_weekend_strays
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,26 +1,36 @@
-"""A whole backtest, from a plan to the files in its folder."""
+"""A whole backtest, from a plan to the files in its folder.
 
-from collections.abc import Sequence
+The CSV files of a replay.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from bridge.backtest.exports import export_replay
-from bridge.backtest.forecasts import OnProgress, with_forecasts
 from bridge.backtest.plan import Plan
-from bridge.backtest.playing import BacktestJournal, inputs_of, play
+from bridge.backtest.playing import BacktestJournal, OnProgress, inputs_of, play, with_forecasts
+from bridge.backtest.replay import Progress
 from bridge.backtest.result import Result, conclude
 from bridge.backtest.sweep import Candidate, sweep
-from bridge.exports import SHEETS, refuse_strangers
-from bridge.exports.sheets import refuse_stranger
+from bridge.expert.signals import write_tester_file
 from bridge.home import Home, exclusively
-from bridge.protocol.tester import write_tester_file
-from bridge.replay import Progress
-from bridge.web.pages import refuse_other_page
+from bridge.journal import Journal
+from bridge.reporting.metrics import Trade
+from bridge.reporting.pages import refuse_other_page
+from bridge.reporting.sheets import SHEETS, Described, export_journal, refuse_stranger, refuse_strangers
 from core.errors import BarcastError
 
 JOURNAL = "backtest.sqlite"
 TESTER, REPORT = "tester.replay", "report.html"
 OUTPUTS = (*SHEETS, TESTER, REPORT)
+
+
+def export_replay(journal: Journal, plan: Plan, trades: Iterable[Trade], folder: Path) -> dict[str, int]:
+    markets = {}
+    for track in plan.tracks:
+        window = track.model.window(track.bars.timeframe, (track.chosen.model or plan.settings.model).options)
+        markets[track.bars.symbol] = Described(track.model, track.recording.contract.digits, window.horizon)
+    return export_journal(journal, trades, markets, folder)
 
 
 def backtest(

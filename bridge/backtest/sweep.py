@@ -9,19 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from bridge.backtest.curves import FEWEST_DAYS, RESAMPLES, Curve, annual_sharpe, block_days, day_ends, equity_curve
-from bridge.backtest.forecasts import OnProgress, with_forecasts
+from bridge.backtest.performance import FEWEST_DAYS, RESAMPLES, Curve, annual_sharpe, block_days, day_ends, equity_curve
 from bridge.backtest.plan import Plan
-from bridge.backtest.playing import BacktestJournal, inputs_of, play
-from bridge.journal.summary import summarise
+from bridge.backtest.playing import BacktestJournal, OnProgress, inputs_of, play, with_forecasts
+from bridge.journal.history import summarise
 from config.loader import load_settings
 from config.schema import Settings
 from config.strategy import source_of
 from core.arrays import Floats
 from core.errors import BarcastError
 from core.evaluation.cache import Arrays, ForecastCache
-from core.evaluation.workers import run_tasks
-from core.servertime import DAY, ServerTime
+from core.evaluation.walk import run_tasks
+from core.market.clock import DAY, ServerTime
 
 MOST_TRIALS = 200
 EARLIER_SHARE = 0.6

@@ -7,23 +7,13 @@ from collections.abc import Callable, Iterable
 
 import typer
 
-from bridge.cli.backtest import backtest
-from bridge.cli.bars import bars
-from bridge.cli.bench import bench
-from bridge.cli.dashboard import dashboard
 from bridge.cli.demo import demo
-from bridge.cli.doctor import doctor
-from bridge.cli.evaluate import evaluate
-from bridge.cli.expert import expert
-from bridge.cli.export import export
-from bridge.cli.forecast import forecast
-from bridge.cli.history import history
-from bridge.cli.init import init
-from bridge.cli.intervene import flatten, halt, resume
-from bridge.cli.run import run
-from bridge.cli.status import status
+from bridge.cli.judge import backtest, evaluate
+from bridge.cli.machine import bench, verify
+from bridge.cli.operate import dashboard, export, flatten, halt, resume, run, status
+from bridge.cli.predict import bars, forecast
+from bridge.cli.prepare import doctor, expert, history, init
 from bridge.cli.train import train
-from bridge.cli.verify import verify
 from core.errors import BarcastError
 
 _COMMANDS: tuple[Callable[..., None], ...] = (

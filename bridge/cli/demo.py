@@ -8,15 +8,22 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bridge.cli.output import JsonFlag, print_facts, print_json, print_remarks, progress_bar
-from bridge.cli.reports import ReportOption, report_written
-from core.servertime import format_time
+from bridge.cli.console import (
+    JsonFlag,
+    ReportOption,
+    print_facts,
+    print_json,
+    print_remarks,
+    progress_bar,
+    report_written,
+)
+from core.market.clock import format_time
 
 if TYPE_CHECKING:
     from bridge.backtest import Plan
-    from bridge.journal.summary import Summary
-    from bridge.trades import Costs
-    from core.bars import Bars
+    from bridge.journal.history import Summary
+    from bridge.reporting.metrics import Costs
+    from core.market.bars import Bars
     from strategies.account import Account
 
 _SHIPPED_BARS_PLAYED = 1000  # four years, which a small VPS plays within a minute
@@ -45,19 +52,19 @@ def demo(
 ) -> None:
     """Replay bars through the whole loop, on a paper account."""
     from bridge.backtest import Plan
-    from bridge.backtest.cautions import find_cautions
-    from bridge.backtest.exports import export_replay
-    from bridge.backtest.trades import read_trades, total_costs
-    from bridge.exports import refuse_strangers
+    from bridge.backtest.performance import read_trades, total_costs
+    from bridge.backtest.replay import Track, replay
+    from bridge.backtest.report import demo_page
+    from bridge.backtest.run import export_replay
+    from bridge.backtest.verdict import find_cautions
     from bridge.home import Home
     from bridge.journal import Journal
-    from bridge.replay import Track, replay
-    from bridge.terminal.assumed import assume_contract, describe, natural_currency, record, unused_settings
-    from bridge.web.demo import demo_page
+    from bridge.reporting.sheets import refuse_strangers
+    from bridge.simulation.contracts import assume_contract, describe, natural_currency, record, unused_settings
     from config.loader import PRESETS, load_settings
     from config.markets import MarketSettings
     from core import load_model, read_bars
-    from core.hours import without_weekend_strays
+    from core.market.hours import without_weekend_strays
 
     if out:
         refuse_strangers(out)

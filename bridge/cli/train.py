@@ -12,14 +12,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import core
-from bridge.cli.arguments import TokenizerOption
-from bridge.cli.output import JsonFlag, print_facts, print_json, print_table, progress_bar
+from bridge.cli.console import JsonFlag, TokenizerOption, print_facts, print_json, print_table, progress_bar
 from core.errors import BarcastError
-from core.servertime import DAY, format_time, from_datetime
+from core.market.clock import DAY, format_time, from_datetime
 
 if TYPE_CHECKING:
-    from core.bars import Bars
-    from core.training import Outcome
+    from core.market.bars import Bars
+    from core.training import TrainingResult
     from core.training.task import Fit, Progress
 
 _BAR_FILES = (".csv", ".csv.gz")
@@ -135,7 +134,7 @@ def _stage_bars() -> Iterator["Progress"]:
         yield progress
 
 
-def _remarks(outcome: "Outcome", files: Sequence[Path]) -> Iterator[str]:
+def _remarks(outcome: "TrainingResult", files: Sequence[Path]) -> Iterator[str]:
     for file, part in zip(files, outcome.split.parts, strict=False):
         if not part.training_end:
             yield (

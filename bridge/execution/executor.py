@@ -1,15 +1,32 @@
-"""Sends a broker the orders that reach a signal's target. The paper account and direct execution both use it."""
+"""Execution by the expert advisor. It reads the signal files itself, so all that is left is to hear its answers.
+
+Sends a broker the orders that reach a signal's target. The paper account and direct execution both use it.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
-from bridge.execution.doubts import Doubts
-from bridge.execution.protocol import DOUBTFUL, Broker, Outcome, Status
+from bridge.execution.protocol import Broker
+from bridge.execution.reconciliation import Reconciliation
+from bridge.expert.heartbeats import Acknowledgement, read_acknowledgement
 from bridge.journal import Journal
 from bridge.terminal.protocol import Terminal
-from core.servertime import ServerTime
+from core.market.clock import ServerTime
 from strategies.account import Account, Quote
-from strategies.orders import STALE_QUOTE_SECONDS, Action, Order, close, entry_obstacle, next_order, protect, tightest
+from strategies.orders import (
+    STALE_QUOTE_SECONDS,
+    UNCONFIRMED,
+    Action,
+    Order,
+    Outcome,
+    Status,
+    close,
+    entry_obstacle,
+    next_order,
+    protect,
+    tightest,
+)
 from strategies.signal import Signal
 
 _MOST_ORDERS_AT_ONCE = 4
@@ -30,7 +47,7 @@ class _Setback:
 class OrderExecutor:
     def __init__(self, broker: Broker, terminal: Terminal, journal: Journal, no_entry: Callable[[], str]) -> None:
         self._broker, self._terminal, self._journal, self._no_entry = broker, terminal, journal, no_entry
-        self._doubts = Doubts(journal)
+        self._doubts = Reconciliation(journal)
         self._setbacks: dict[tuple[str, Action], _Setback] = {}
 
     def pursue(self, signal: Signal, account: Account) -> None:
@@ -106,7 +123,7 @@ class OrderExecutor:
         outcome = self._broker.send(order, signal)
         journal.set_outcome(sent, outcome)
         self._doubts.drop(sent)
-        if outcome.status in DOUBTFUL:
+        if outcome.status in UNCONFIRMED:
             self._doubts.add(sent._replace(cancelled=outcome.cancelled))
         has_worked = outcome.status is Status.ACCEPTED
         if not has_worked:
@@ -120,3 +137,20 @@ class OrderExecutor:
             self._setbacks[key] = _Setback(signal.sequence, count, now, was_shut)
         journal.commit()
         return has_worked
+
+
+class ExpertExecutor:
+    def __init__(self, folder: Path, terminal: Terminal, journal: Journal) -> None:
+        self._folder, self._terminal, self._journal = folder, terminal, journal
+        self._heard: dict[str, Acknowledgement] = {}
+
+    def pursue(self, signal: Signal, account: Account) -> None:
+        answer = read_acknowledgement(self._folder, signal.symbol)
+        if answer is None or answer == self._heard.get(signal.symbol):
+            return
+        self._heard[signal.symbol] = answer
+        if answer.status != "done" or answer.fills:
+            details = [answer.message, f"return code {answer.retcode}" if answer.retcode else ""]
+            details += [f"deal {fill}" for fill in answer.fills]
+            message = f"{signal.symbol}-{answer.sequence} {answer.status}: {'; '.join(filter(None, details))}"
+            self._journal.note(self._terminal.now(), "expert", signal.symbol, message, once=True)

@@ -1,29 +1,10 @@
 """The contracts that every broker and every executor keep."""
 
-from enum import StrEnum
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from strategies.account import Account
-from strategies.orders import Order
+from strategies.orders import Order, Outcome
 from strategies.signal import Signal
-
-
-class Status(StrEnum):
-    DONE = "done"
-    RETRY = "retry"  # nothing happened, and the same order may work later
-    REFUSED = "refused"  # nothing happened, and it will not
-    ACCEPTED = "accepted"  # the broker says yes, and the positions do not show it yet
-    UNKNOWN = "unknown"  # it may or may not have happened
-    LOST = "lost"  # it was in doubt, and a long watch showed no trace of it
-
-
-DOUBTFUL = (Status.ACCEPTED, Status.UNKNOWN)
-
-
-class Outcome(NamedTuple):
-    status: Status
-    message: str = ""
-    cancelled: float = 0.0  # the lots that a partial fill has dropped for good
 
 
 class Broker(Protocol):

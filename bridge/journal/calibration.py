@@ -7,9 +7,9 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from bridge.journal.database import Database
-from core.calibration.calibrator import Memory, Pending
+from core.calibration.calibrator import CalibratorState, Pending
 from core.calibration.learners import Drift, Mix, Widths
-from core.timeframes import Timeframe
+from core.market.timeframes import Timeframe
 
 _LEARNERS = {"widths": Widths, "mix": Mix, "drift": Drift}
 _COUNTS = ("forecasts", "last_origin", "seen_until", "earns_after")
@@ -17,8 +17,8 @@ _MARKET = "symbol = ? AND timeframe = ?"
 
 
 @dataclass
-class Stored:
-    memory: Memory
+class StoredCalibrator:
+    memory: CalibratorState
     is_warm: bool = False
 
 
@@ -29,7 +29,7 @@ class CalibrationStore:
         self._journal, self._key, self._subject = journal, (symbol, timeframe.name), subject
         self._saved_origin: int | None = None
 
-    def load(self) -> Stored | None:
+    def load(self) -> StoredCalibrator | None:
         rows = self._journal.query(
             f"SELECT is_warm, learned FROM calibrators WHERE {_MARKET} AND subject = ?", (*self._key, self._subject)
         )
@@ -43,15 +43,15 @@ class CalibrationStore:
             name: kind(*(arrays[f"{name}.{part.name}"] for part in fields(kind))) for name, kind in _LEARNERS.items()
         }
         counts = dict(zip(_COUNTS, arrays["counts"].tolist(), strict=True))
-        memory = Memory(**learners, log_levels=arrays["log_levels"], **counts)
+        memory = CalibratorState(**learners, log_levels=arrays["log_levels"], **counts)
         waiting = self._journal.query(f"SELECT origin, numbers FROM pending WHERE {_MARKET} ORDER BY origin", self._key)
         memory.pending = [
             Pending(origin, np.frombuffer(blob, "<f8").reshape(len(memory.log_levels), -1)) for origin, blob in waiting
         ]
         self._saved_origin = memory.last_origin
-        return Stored(memory, bool(rows[0][0]))
+        return StoredCalibrator(memory, bool(rows[0][0]))
 
-    def save(self, stored: Stored) -> None:
+    def save(self, stored: StoredCalibrator) -> None:
         memory, journal, saved = stored.memory, self._journal, self._saved_origin
         arrays = {f"{name}.{part}": array for name in _LEARNERS for part, array in vars(getattr(memory, name)).items()}
         arrays |= {

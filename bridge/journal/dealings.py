@@ -4,11 +4,10 @@ import logging
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from bridge.execution.protocol import DOUBTFUL, Outcome, Status
 from bridge.journal.database import Database
-from core.servertime import ServerTime
+from core.market.clock import ServerTime
 from strategies.account import Cause, Fill, Position
-from strategies.orders import Action, Order
+from strategies.orders import UNCONFIRMED, Action, Order, Outcome, Status
 from strategies.signal import Signal
 
 log = logging.getLogger(__name__)
@@ -35,11 +34,11 @@ class Dealings(Database):
     def set_outcome(self, sent: SentOrder, outcome: Outcome) -> None:
         self.query("UPDATE orders SET status = ?, message = ?, cancelled = ? WHERE id = ?", (*outcome, sent.id))
 
-    def doubtful_orders(self) -> list[SentOrder]:
+    def unconfirmed_orders(self) -> list[SentOrder]:
         rows = self.query(
             f"""SELECT id, action, symbol, lots, stop, take_profit, position, held, last_deal, cancelled
-            FROM orders WHERE status IN ({", ".join("?" * len(DOUBTFUL))})""",
-            DOUBTFUL,
+            FROM orders WHERE status IN ({", ".join("?" * len(UNCONFIRMED))})""",
+            UNCONFIRMED,
         )
         return [
             SentOrder(number, Order(Action(action), *terms), held, last_deal, cancelled)

@@ -6,15 +6,15 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from bridge.journal.dealings import Dealings
-from core.servertime import ServerTime
-from core.timeframes import Timeframe
+from core.market.clock import ServerTime
+from core.market.timeframes import Timeframe
 from strategies.account import Account
 from strategies.signal import Entry, Mode, Signal, Target
 
 if TYPE_CHECKING:
     from core.arrays import Floats
-    from core.bars import Bars
-    from core.forecast import Forecast
+    from core.market.bars import Bars
+    from core.models.forecast import Forecast
 
 _PATHS_KEPT = 16
 
@@ -102,7 +102,7 @@ class Journal(Dealings):
     def forecast_behind(self, signal: Signal) -> "Forecast | None":
         import numpy as np
 
-        from core.forecast import Forecast
+        from core.models.forecast import Forecast
 
         sql = "SELECT * FROM forecasts WHERE symbol = ? AND timeframe = ? AND bar_time = ?"
         for *_, model, lookback, last_close, times, mean, quantiles, own in self.query(
@@ -133,3 +133,17 @@ def _blob(numbers: "Floats") -> bytes:
 
 def _paths_name(signal: Signal) -> str:
     return f"paths {signal.symbol} {signal.timeframe}"
+
+
+@dataclass(frozen=True)
+class Owner:
+    """Whose journal this is."""
+
+    login: int
+    server: str
+    instance: str
+    paper_balance: float | None  # at the start
+
+    def __str__(self) -> str:
+        kind = "live" if self.paper_balance is None else f"paper, starting with {self.paper_balance:,.2f},"
+        return f'instance "{self.instance}", {kind} on account {self.login} at {self.server}'

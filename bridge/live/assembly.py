@@ -1,45 +1,28 @@
 """Puts the engine together over a connected terminal."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
-from bridge.control import Control
-from bridge.engine import Desk, Engine
-from bridge.execution.executor import OrderExecutor
-from bridge.execution.expert import ExpertExecutor
-from bridge.execution.handover import Handover
-from bridge.execution.mt5.broker import Mt5Broker, forbidden
-from bridge.execution.paper import PaperBroker
+from bridge.engine.guard import Guard
+from bridge.engine.loop import Engine, Execution, Troubles
+from bridge.engine.market import Market
+from bridge.execution.executor import ExpertExecutor, OrderExecutor
 from bridge.execution.protocol import Broker, Executor
-from bridge.guard import Guard
-from bridge.home import Home
+from bridge.execution.reconciliation import Handover
+from bridge.expert.signals import SignalFiles
+from bridge.home import Control, Home
 from bridge.journal import Journal
-from bridge.journal.record import note_methods
+from bridge.journal.history import note_methods
+from bridge.journal.journal import Owner
 from bridge.live.evidence import method_of
-from bridge.market import Market
-from bridge.protocol.signals import SignalFiles
-from bridge.terminal.mt5 import Facts, Mt5Terminal
+from bridge.mt5 import Facts, Mt5Terminal
+from bridge.mt5.broker import Mt5Broker, forbidden
+from bridge.simulation.paper import PaperBroker
 from bridge.terminal.protocol import Identity
-from bridge.troubles import Troubles
 from config.schema import Settings
 from core.errors import BarcastError
 from core.forecaster import Forecaster
 from strategies.signal import Mode
-
-
-@dataclass(frozen=True)
-class Owner:
-    """Whose journal this is."""
-
-    login: int
-    server: str
-    instance: str
-    paper_balance: float | None  # at the start
-
-    def __str__(self) -> str:
-        kind = "live" if self.paper_balance is None else f"paper, starting with {self.paper_balance:,.2f},"
-        return f'instance "{self.instance}", {kind} on account {self.login} at {self.server}'
 
 
 def account_name(facts: Facts) -> str:
@@ -97,4 +80,4 @@ def assemble(
     methods = {str(one): method_of(one.chosen, settings, one.forecasting.model) for one in markets}
     note_methods(journal, methods, terminal.now())
     handover = Handover(mode, journal, is_hedging=terminal.facts.hedging) if broker.is_remote else None
-    return Engine(markets, terminal, journal, Desk(mode, broker, executor, guard, files, handover), troubles)
+    return Engine(markets, terminal, journal, Execution(mode, broker, executor, guard, files, handover), troubles)

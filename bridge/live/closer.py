@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from bridge.execution.doubts import Watch
 from bridge.execution.executor import OrderExecutor
-from bridge.execution.mt5.broker import Mt5Broker
+from bridge.execution.reconciliation import Watch
+from bridge.expert.heartbeats import write_heartbeat
+from bridge.expert.signals import SignalFiles
 from bridge.journal import Journal
-from bridge.protocol.expert import write_heartbeat
-from bridge.protocol.signals import SignalFiles
-from bridge.terminal.errors import SymbolError
-from bridge.terminal.mt5 import Mt5Terminal
+from bridge.mt5 import Mt5Terminal
+from bridge.mt5.broker import Mt5Broker
+from bridge.terminal.protocol import SymbolError
 from core.errors import BarcastError
-from core.timeframes import Timeframe
+from core.market.timeframes import Timeframe
 from strategies.account import Account
 from strategies.signal import Mode, Signal, Target
 
@@ -45,7 +45,7 @@ class Closer:
 
     @property
     def is_in_doubt(self) -> bool:
-        return bool(self._journal.doubtful_orders())
+        return bool(self._journal.unconfirmed_orders())
 
     @property
     def last_obstacle(self) -> str:

@@ -8,31 +8,28 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from bridge.alerts.destinations import take_destinations
-from bridge.alerts.trial import try_out
-from bridge.dashboard.access import access_for
-from bridge.execution.mt5.broker import forbidden, missing_permission
+from bridge.engine.market import history_depth
 from bridge.expert import EXPERT_VERSION
-from bridge.home import why_unwritable
+from bridge.expert.heartbeats import expert_problem
+from bridge.home import Health, why_unwritable
 from bridge.journal import Journal
 from bridge.live.assembly import check_owner, signal_files
 from bridge.live.evidence import evidence
-from bridge.live.health import Health
 from bridge.live.instances import refuse_what_it_left_behind, unmanaged_positions
-from bridge.live.patience import patiently
-from bridge.live.setup import Setup
-from bridge.market import history_depth
-from bridge.protocol.expert import expert_problem
-from bridge.terminal.mt5 import Mt5Terminal, NotReadyError
+from bridge.mt5 import Mt5Terminal, NotReadyError
+from bridge.mt5.broker import forbidden, missing_permission
+from bridge.mt5.terminal import patiently
+from bridge.reporting.alerts.watcher import take_destinations, try_out
+from bridge.reporting.dashboard.access import access_for
+from bridge.setup import Setup
 from config.markets import MarketSettings
 from core.calibration import new_calibrator
 from core.errors import BarcastError
 from core.forecaster import Forecaster
-from core.servertime import format_time
+from core.market.clock import format_time
 from strategies.account import Account
-from strategies.conditions import Conditions
-from strategies.entries import enter
-from strategies.situation import Room, Situation
+from strategies.market_state import Conditions, EntryLimits, MarketState
+from strategies.sizing import enter
 from strategies.strategy import Outlook, View
 
 _LEAST_FREE_BYTES = 200_000_000
@@ -209,11 +206,11 @@ def _market(setup: Setup, terminal: Mt5Terminal, market: MarketSettings, model: 
             "has a suffix, or give the market `trade: false`."
         )
     balance = settings.paper.balance if settings.mode == "paper" else terminal.facts.equity
-    situation = Situation(
+    situation = MarketState(
         contract, Conditions.after(bars, contract), Account(balance, balance, 0), terminal, settings.limits_for(symbol)
     )
     stop_distance = (market.strategy or settings.strategy).view(Outlook(bars, calibrated, 0, 0.0)).stop_distance
-    target = enter(View(sides[0], stop_distance, "a trade now"), None, situation, Room(expiry=0))
+    target = enter(View(sides[0], stop_distance, "a trade now"), None, situation, EntryLimits(expiry=0))
     if not target.lots:
         raise BarcastError(f"It could not trade ({target.reason}). Raise the balance or that limit.")
     only = "" if len(sides) == 2 else f". The broker allows it {contract.trade_mode}"

@@ -3,20 +3,20 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from bridge.forecasting import calibration_store
+from bridge.engine.forecasting import calibration_store
 from bridge.home import Home
 from bridge.journal import Journal
-from bridge.journal.record import TradingRecord, trading_record
-from bridge.live.setup import Setup
+from bridge.journal.history import TradingRecord, trading_record
+from bridge.setup import Setup
 from config.markets import MarketSettings
 from config.schema import Settings
 from config.strategy import source_of
 from core.calibration import Calibrator
 from core.calibration.learners import EARNING_T
 from core.errors import BarcastError
-from core.forecast import Evidence
 from core.forecaster import Forecaster
-from core.servertime import format_time
+from core.market.clock import format_time
+from core.models.forecast import Evidence
 
 _FEWEST_TRADES = 30
 

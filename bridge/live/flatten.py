@@ -6,26 +6,32 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from bridge.control import Control
-from bridge.execution.doubts import WATCH_SECONDS
 from bridge.execution.executor import OrderExecutor
-from bridge.execution.paper import PaperBroker
-from bridge.home import Home, InUseError, why_unwritable
+from bridge.execution.reconciliation import WATCH_SECONDS
+from bridge.expert.heartbeats import is_expert_alive, last_mode, write_halt
+from bridge.expert.signals import SignalFiles
+from bridge.home import Control, Health, Home, InUseError, why_unwritable
 from bridge.journal import Journal, JournalError
 from bridge.live.assembly import account_name, signal_files
 from bridge.live.closer import PATIENCE_SECONDS, Closer
-from bridge.live.health import Health
-from bridge.live.instances import Instance, adopted, describe, holdings, instances_on
-from bridge.live.intervention import halt, instances_for, other_homes, out_of_reach
-from bridge.live.patience import patiently
-from bridge.live.setup import Setup
-from bridge.protocol.expert import is_expert_alive, last_mode, write_halt
-from bridge.protocol.signals import SignalFiles
-from bridge.terminal.errors import TerminalLostError
-from bridge.terminal.mt5 import Mt5Terminal, NotReadyError
-from bridge.terminal.protocol import Identity
+from bridge.live.instances import (
+    Instance,
+    adopted,
+    describe,
+    halt,
+    holdings,
+    instances_for,
+    instances_on,
+    other_homes,
+    out_of_reach,
+)
+from bridge.mt5 import Mt5Terminal, NotReadyError
+from bridge.mt5.terminal import patiently
+from bridge.setup import Setup
+from bridge.simulation.paper import PaperBroker
+from bridge.terminal.protocol import Identity, TerminalLostError
 from core.errors import BarcastError
-from core.timeframes import Timeframe
+from core.market.timeframes import Timeframe
 from strategies.account import Account, Position
 from strategies.signal import Mode, Signal, Target
 
@@ -174,7 +180,7 @@ def _is_quiet(instance: Instance, home: Home, is_running: bool) -> bool:
     with suppress(JournalError):
         home.check_journal_is_there(health)
         with Journal(home.journal, read_only=True) as journal:
-            return not journal.doubtful_orders()
+            return not journal.unconfirmed_orders()
     return False
 
 

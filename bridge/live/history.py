@@ -4,16 +4,16 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bridge.live.patience import patiently
-from bridge.live.setup import Setup
-from bridge.protocol.envelope import file_name
-from bridge.terminal.errors import TerminalLostError
-from bridge.terminal.mt5 import Mt5Terminal, NotReadyError
+from bridge.expert.envelope import file_name
+from bridge.mt5 import Mt5Terminal, NotReadyError
+from bridge.mt5.terminal import patiently
+from bridge.setup import Setup
+from bridge.terminal.protocol import TerminalLostError
 from config.markets import MarketSettings
 from core.barfile import read_bars, write_bars
 from core.barfile.writer import holds_only
 from core.errors import BarcastError
-from core.servertime import format_time
+from core.market.clock import format_time
 
 _CLOCK_SECONDS = 70  # on a shut market the clock takes a minute, and without it the last bar cannot be called closed
 _LOADING_SECONDS = 60

@@ -6,33 +6,30 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from bridge.control import Control
-from bridge.engine import Engine
-from bridge.execution.mt5.broker import missing_permission
-from bridge.guard import Guard
-from bridge.home import Home, exclusively
+from bridge.engine.guard import Guard
+from bridge.engine.loop import Engine, Troubles, describe
+from bridge.engine.market import Market
+from bridge.expert.heartbeats import expert_problem, has_halt, is_expert_alive, remove_halt, write_halt, write_heartbeat
+from bridge.expert.signals import SignalFiles
+from bridge.home import Control, Health, Home, exclusively
 from bridge.journal import Journal, JournalError, UnusableJournalError
-from bridge.journal.pruning import prune_account, prune_market
-from bridge.live.assembly import Owner, account_name, assemble, signal_files
+from bridge.journal.database import prune_account, prune_market
+from bridge.journal.journal import Owner
+from bridge.live.assembly import account_name, assemble, signal_files
 from bridge.live.closer import PATIENCE_SECONDS, Closer
-from bridge.live.health import Health
 from bridge.live.instances import refuse_what_it_left_behind, register, unmanaged_positions
+from bridge.live.retraining import Retrainer
 from bridge.live.staleness import Staleness
-from bridge.market import Market
-from bridge.protocol.expert import expert_problem, has_halt, is_expert_alive, remove_halt, write_halt, write_heartbeat
-from bridge.protocol.signals import SignalFiles
-from bridge.retraining.retrainer import Retrainer
-from bridge.terminal.clock import Stopwatch
-from bridge.terminal.errors import SymbolError, TerminalLostError
-from bridge.terminal.mt5 import Mt5Terminal, NotReadyError
-from bridge.troubles import Troubles, describe
+from bridge.mt5 import Mt5Terminal, NotReadyError
+from bridge.mt5.broker import missing_permission
+from bridge.terminal.protocol import Stopwatch, SymbolError, TerminalLostError
 from config.schema import Settings
 from core.errors import BarcastError
 from core.forecaster import Forecaster
-from core.servertime import DAY, ServerTime
+from core.market.clock import DAY, ServerTime
 from strategies.account import Account
-from strategies.floors import Floor, Marks, floors
-from strategies.session import weekend_start
+from strategies.limits import Floor, Marks, floors
+from strategies.parameters import weekend_start
 from strategies.signal import Mode
 
 RESTART_SECONDS = 30

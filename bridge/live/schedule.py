@@ -1,4 +1,7 @@
-"""When the runner ticks. APScheduler is only the alarm clock: what is due follows from the bars and the journal."""
+"""When the runner ticks. APScheduler is only the alarm clock: what is due follows from the bars and the journal.
+
+The log of `barcast run`: on the console, and in files that rotate.
+"""
 
 import gc
 import logging
@@ -6,15 +9,30 @@ import signal
 import threading
 import time
 from datetime import UTC, datetime, timedelta
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
 
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from bridge.live.runner import Runner
 
+MAX_LOG_BYTES = 5_000_000
+OLD_LOGS_KEPT = 5
+
 _LEAD_SECONDS = 0.5  # the estimate of the broker's time runs a little late
 _WATCH_PAUSE_SECONDS = 0.002
 
 log = logging.getLogger(__name__)
+
+
+def start_logging(path: Path) -> None:
+    logging.raiseExceptions = False  # a full disk is reported once, by the journal
+    to_file = RotatingFileHandler(path, maxBytes=MAX_LOG_BYTES, backupCount=OLD_LOGS_KEPT, encoding="utf-8", delay=True)
+    log = logging.getLogger("bridge")
+    log.setLevel(logging.INFO)
+    for handler in (to_file, logging.StreamHandler()):
+        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)-7s %(message)s", "%Y-%m-%d %H:%M:%S%z"))
+        log.addHandler(handler)
 
 
 class Schedule:

@@ -7,16 +7,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bridge.terminal.errors import SymbolError
-from bridge.terminal.mt5 import Mt5Terminal
-from bridge.terminal.mt5.rates import most_bars, newest_rates
+from bridge.mt5 import Mt5Terminal
+from bridge.mt5.bars import most_bars, newest_rates
+from bridge.terminal.protocol import SymbolError
 from config.markets import MarketSettings
 from core.arrays import Ints
-from core.bars import Bars
-from core.hours import TradingHours, bars_to_learn_from
-from core.servertime import DAY, HOUR, MINUTE, WEEK, ServerTime, format_time
-from core.timeframes import Timeframe
-from core.zones import EUROPEAN, NEW_YORK_PLUS_7, ClockRule
+from core.market.bars import Bars
+from core.market.clock import DAY, EUROPEAN, HOUR, MINUTE, NEW_YORK_PLUS_7, WEEK, ClockRule, ServerTime, format_time
+from core.market.hours import TradingHours, bars_to_learn_from
+from core.market.timeframes import Timeframe
 
 _MISSING_BARS = 3  # on a market that skips none at that time of day
 _SLACK_SECONDS = 10 * MINUTE  # by which a session may open late or close early

@@ -1,25 +1,39 @@
-"""The contract that every terminal keeps."""
+"""The contract that every terminal keeps.
 
+What can go wrong with a terminal. Any other `BarcastError` from one is a mistake that waiting will not mend.
+"""
+
+import sys
+import time
 import zlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
-from core.bar import Bar
-from core.servertime import ServerTime
-from core.timeframes import Timeframe
-from core.zones import ClockRule
+from core.errors import BarcastError
+from core.market.bar import Bar
+from core.market.clock import ClockRule, ServerTime
+from core.market.timeframes import Timeframe
 from strategies.account import Calculator, Position, Quote
 from strategies.contract import Contract, TradeMode
 
 if TYPE_CHECKING:
-    from core.bars import Bars
+    from core.market.bars import Bars
+
 
 # A bar is closed once a newer one exists. The last one before a break has none, so it closes by the clock, after
 # this long for its last ticks to arrive.
 GRACE_SECONDS = 10
 _SILENT_GRACE_SECONDS = 120  # a terminal takes a while to notice that it has lost the broker
 _LAST_TICK_SECONDS = 2
+
+
+class TerminalLostError(BarcastError):
+    """The terminal as a whole cannot be used just now. Nothing is known, and nothing may be assumed."""
+
+
+class SymbolError(BarcastError):
+    """One symbol cannot be read just now. The others can."""
 
 
 class Sum(NamedTuple):
@@ -87,3 +101,30 @@ class Identity(NamedTuple):
     def magic(self) -> int:
         """The number that marks this instance's orders and positions."""
         return zlib.crc32(f"barcast-{self.instance}".encode()) & 0x7FFFFFFF
+
+
+class Stopwatch(Protocol):
+    def utc(self) -> float:
+        """Return what the PC believes the time to be."""
+
+    def elapsed(self) -> float:
+        """Return seconds on a clock that never jumps, and runs on while the PC sleeps."""
+
+    def sleep(self, seconds: float) -> None: ...
+
+
+class SystemStopwatch:
+    def utc(self) -> float:
+        return time.time()
+
+    def elapsed(self) -> float:
+        # time.monotonic counts sleep on Windows alone.
+        if sys.platform == "win32":
+            return time.monotonic()
+        elif sys.platform == "linux":  # noqa: RET505 (type checkers follow the platform only through `elif`)
+            return time.clock_gettime(time.CLOCK_BOOTTIME)
+        else:
+            return time.clock_gettime(time.CLOCK_MONOTONIC)
+
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)

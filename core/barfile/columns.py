@@ -1,20 +1,24 @@
-"""Which column holds what: by name where there is a header, and by the values where there is none."""
+"""The one form that every source takes before its cells are read, and how a DataFrame gets there.
+
+Which column holds what: by name where there is a header, and by the values where there is none.
+"""
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, permutations
 from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
 
-from core.arrays import Floats
+from core.arrays import Floats, Ints
 from core.barfile.dates import is_clock, is_date
 from core.barfile.faults import quoted
 from core.barfile.numbers import decimal_mark, evident_mark, is_number, to_number
-from core.barfile.vocabulary import look_up, named, plain
-from core.bars import PRICES
+from core.barfile.vocabulary import familiarity, is_numbering, look_up, named, plain
 from core.errors import BarcastError
+from core.market.bars import PRICES
 
 Roles: TypeAlias = dict[str, int]  # date, clock, the prices, volume, amount, spread and symbol, each to its position
 Sample: TypeAlias = Sequence[Sequence[str]]  # [column][row]
@@ -22,6 +26,11 @@ Sample: TypeAlias = Sequence[Sequence[str]]  # [column][row]
 # "Volume BTC" and "Volume USD" are volumes, and "Volume MA" is an indicator.
 _VOLUME_IN_UNITS = re.compile("volume(?!.?ma$|avg|delta|osc)([a-z]{2,5}|currency)")
 _ADD_HEADER = "Add a header such as time,open,high,low,close,volume."
+
+SAMPLE_ROWS = 100
+RAGGED = "the row is partly filled or has a cell too many, so its columns are uncertain. Mend it or delete it."
+
+_LEAST_PACKED_DATE = 1700_01_01
 
 
 @dataclass(frozen=True)
@@ -185,3 +194,63 @@ def _volume_and_amount(numbers: Floats, roles: Roles, candidates: Sequence[int])
                 if ((ratio >= size * low[traded] * 0.9999) & (ratio <= size * high[traded] * 1.0001)).mean() >= 0.9:
                     pairs.append((size != 1, volume, amount))
     return dict(zip(("volume", "amount"), min(pairs)[1:], strict=True)) if pairs else {}
+
+
+@dataclass(frozen=True)
+class Table:
+    cells: pd.DataFrame  # columns by position, and rows by the number that a message gives them
+    columns: Columns
+    symbol: str = ""  # where the header has one
+    ragged: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # rows whose cells may be in the wrong columns
+    digits: int | None = None  # the most decimals of the prices in a sample of the text
+
+
+def table_from_frame(frame: pd.DataFrame, decimal: str | None, wanted: str | None) -> Table:
+    if frame.empty:
+        raise BarcastError("there are no bars. Ask for a range that has some.")
+    if (
+        frame.shape[1] == 1
+        and isinstance(name := frame.columns[0], str)
+        and len(re.split("[\t;,|]", name)) > len(PRICES)
+    ):
+        raise BarcastError("all is in one column, as the file has another separator. Give the file's path instead.")
+    frame = _of_one_symbol(frame, wanted)
+    levels = [list(map(str, frame.columns.get_level_values(at))) for at in range(frame.columns.nlevels)]
+    names, *others = sorted(levels, key=familiarity, reverse=True)
+    symbols = {symbol for level in others for symbol in level if symbol}
+    columns = [frame.iloc[:, at] for at in range(frame.shape[1])]
+    if not _numbers_rows(frame.index):
+        columns = [pd.Series(frame.index.get_level_values(at)) for at in range(frame.index.nlevels)] + columns
+        names = ["index" if name is None else str(name) for name in frame.index.names] + names
+    cells = pd.concat([column.reset_index(drop=True) for column in columns], axis=1, ignore_index=True)
+    return Table(
+        cells,
+        find_columns([] if is_numbering(names) else names, _sample(cells), ",", decimal),
+        symbols.pop() if len(symbols) == 1 else "",
+    )
+
+
+def _numbers_rows(index: pd.Index) -> bool:
+    """A filter leaves the rows' old numbers, and those of five digits would pass for a spreadsheet's dates."""
+    if index.name:
+        return False
+    return isinstance(index, pd.RangeIndex) or (index.dtype.kind in "iu" and index.max() < _LEAST_PACKED_DATE)
+
+
+def _sample(cells: pd.DataFrame) -> Sample:
+    """Take the first rows, which tell a column of days from one of times, and others from all over the frame."""
+    filled = cells.dropna(thresh=4)
+    rows = filled if len(filled) else cells
+    spread = np.linspace(0, len(rows) - 1, SAMPLE_ROWS, dtype=int)
+    rows = rows.iloc[np.union1d(np.arange(min(len(rows), SAMPLE_ROWS)), spread)]
+    return [[str(cell).removesuffix(".0") for cell in rows[at].tolist()] for at in rows]
+
+
+def _of_one_symbol(frame: pd.DataFrame, wanted: str | None) -> pd.DataFrame:
+    """yfinance puts several tickers side by side, under a second level of column names."""
+    if wanted and frame.columns.nlevels > 1:
+        for level in range(frame.columns.nlevels):
+            names = [plain(str(name)) for name in frame.columns.get_level_values(level)]
+            if plain(wanted) in names:
+                return frame.loc[:, [name in (plain(wanted), "") for name in names]]
+    return frame

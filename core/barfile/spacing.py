@@ -7,8 +7,8 @@ import numpy as np
 from core.arrays import Flags, Ints
 from core.barfile.faults import RowError
 from core.errors import BarcastError
-from core.servertime import DAY, HOUR, MINUTE, format_time
-from core.timeframes import Timeframe
+from core.market.clock import DAY, HOUR, MINUTE, format_time
+from core.market.timeframes import Timeframe
 
 # Days stretch with summer time and early closes, weeks and months with holidays and the calendar.
 _SLACK = {Timeframe.D1: 4 * HOUR, Timeframe.W1: DAY + HOUR, Timeframe.MN1: 5 * DAY}

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from core.arrays import Floats
-from core.bars import PRICES, Bars
 from core.errors import BarcastError
-from core.servertime import DAY
+from core.market.bars import PRICES, Bars
+from core.market.clock import DAY
 
 _BLOCK_ROWS = 50_000
 

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from core.arrays import Floats, Ints
-from core.bars import Bars
-from core.baselines.returns import log_returns
 from core.calibration.learners import BAND_80, BANDS, NORMAL, Drift, Mix, Widths
 from core.errors import BarcastError
-from core.forecast import Evidence, Forecast
-from core.servertime import ServerTime
+from core.market.bars import Bars
+from core.market.clock import ServerTime
+from core.models.baselines import log_returns
+from core.models.forecast import Evidence, Forecast
 
 LONGEST_HORIZON = 256  # what waits for its outcome grows with the square of this
 REFERENCE_BARS = 256
@@ -41,7 +41,7 @@ class Pending(NamedTuple):
 
 
 @dataclass
-class Memory:
+class CalibratorState:
     """All that a calibrator has learned."""
 
     widths: Widths
@@ -55,7 +55,7 @@ class Memory:
     pending: list[Pending] = field(default_factory=list)
 
     @classmethod
-    def empty(cls, horizon: int, models: int, earns_after: ServerTime) -> "Memory":
+    def empty(cls, horizon: int, models: int, earns_after: ServerTime) -> "CalibratorState":
         check_horizon(horizon)
         learners = (Widths.untaught(horizon), Mix.untaught(horizon, models), Drift.untaught(horizon, models))
         return cls(*learners, np.zeros((horizon, models)), earns_after=earns_after, seen_until=-(1 << 62))
@@ -64,7 +64,7 @@ class Memory:
 class Calibrator:
     """Untaught, it publishes the random walk. A model earns its say over the spread and over the direction."""
 
-    def __init__(self, memory: Memory) -> None:
+    def __init__(self, memory: CalibratorState) -> None:
         self.memory = memory
         self._horizon, self._models = memory.log_levels.shape
         self._steps = np.arange(1, self._horizon + 1)

@@ -12,7 +12,7 @@ from statistics import NormalDist
 import numpy as np
 
 from core.arrays import Floats, Ints
-from core.forecast import LEVELS
+from core.models.forecast import LEVELS
 
 NORMAL = np.array([NormalDist().inv_cdf(level) for level in LEVELS])
 BANDS = len(LEVELS) // 2

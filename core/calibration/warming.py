@@ -6,15 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from core.arrays import Times
-from core.bars import Bars
-from core.batching import forecast_origins
-from core.calibration.calibrator import REFERENCE_BARS, Calibrator, Memory
+from core.calibration.calibrator import REFERENCE_BARS, Calibrator, CalibratorState
 from core.errors import BarcastError
-from core.forecast import Forecast
-from core.forecaster import Forecaster
-from core.options import ForecastOptions
-from core.servertime import ServerTime, format_time
-from core.timeframes import Timeframe
+from core.forecaster import Forecaster, forecast_origins
+from core.market.bars import Bars
+from core.market.clock import ServerTime, format_time
+from core.market.timeframes import Timeframe
+from core.models.forecast import Forecast
+from core.models.options import ForecastOptions
 
 WARM_UP_FORECASTS = 100
 
@@ -25,7 +24,9 @@ _QUICK_FLOPS = 2.5e12  # a whole warm-up of Kronos-small on hourly bars: under t
 def new_calibrator(model: Forecaster, timeframe: Timeframe, options: ForecastOptions, start: ServerTime) -> Calibrator:
     """`start` is the last bar before it goes to work. Weights of unknown age may have been trained up to there."""
     earns_after = max(model.trained_until or -(1 << 62), -(1 << 62) if model.is_dated else start)
-    return Calibrator(Memory.empty(model.window(timeframe, options).horizon, len(model.members) or 1, earns_after))
+    return Calibrator(
+        CalibratorState.empty(model.window(timeframe, options).horizon, len(model.members) or 1, earns_after)
+    )
 
 
 def warm_up_reach(horizon: int, count: int) -> int:

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from core.arrays import Flags, Floats, Ints
-from core.bars import Bars
-from core.blend import blended
 from core.calibration.calibrator import Calibrator, corrected
 from core.evaluation.cache import ForecastCache
 from core.evaluation.walk import Paths, Walk, Walked
-from core.forecast import LEVELS, Evidence, Forecast
 from core.forecaster import Forecaster
+from core.market.bars import Bars
+from core.models.blend import blended
+from core.models.forecast import LEVELS, Evidence, Forecast
 
 _FORECASTS_BETWEEN_REPORTS = 500
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from core.arrays import Flags, Floats, Ints
-from core.forecast import DEVIATIONS_IN_80_BAND, LEVELS
+from core.models.forecast import DEVIATIONS_IN_80_BAND, LEVELS
 
 BASIS_POINTS = 10_000
 FEWEST_CALLS = 100  # for a score of direction to be shown. Luck moves the hit rate of so many by ten points.

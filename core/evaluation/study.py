@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from core.arrays import Flags, Floats
-from core.bars import Bars, SuspectBar, suspect_bars
 from core.calibration import new_calibrator
 from core.calibration.calibrator import check_horizon
 from core.calibration.warming import (
@@ -22,9 +21,10 @@ from core.evaluation.cache import ForecastCache
 from core.evaluation.scores import BASIS_POINTS, Resampler, Scores, crps, inside_80, score
 from core.evaluation.walk import Walked, walk, walks_of
 from core.forecaster import Forecaster
-from core.models import load_model
-from core.options import ForecastOptions
-from core.servertime import ServerTime, format_time
+from core.market.bars import Bars, SuspectBar, suspect_bars
+from core.market.clock import ServerTime, format_time
+from core.models.options import ForecastOptions
+from core.models.registry import load_model
 
 BASELINES = ("random-walk", "garch")
 

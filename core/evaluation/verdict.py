@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 
-from core.bars import Bars, SuspectBar
 from core.evaluation.scores import Estimate
 from core.evaluation.study import Finding
+from core.market.bars import Bars, SuspectBar
 
 EDGE, NO_EDGE, TOO_LITTLE = "An edge in direction, before costs", "No edge in direction", "Too little to judge"
 NO_VERDICT, NO_EVIDENCE = "No verdict", "No evidence"
@@ -17,7 +17,7 @@ _SUSPECTS_NAMED = 3
 
 
 @dataclass(frozen=True)
-class Verdict:
+class SkillVerdict:
     has_edge: bool
     headline: str
     text: str
@@ -29,34 +29,40 @@ def name_suspects(bars: Bars, suspects: Sequence[SuspectBar]) -> str:
     return f"{bars.market}: {named}" + f" Later suspect bars number {more:,}." * (more > 0)
 
 
-def judge(finding: Finding, among: int = 1) -> Verdict:
+def judge(finding: Finding, among: int = 1) -> SkillVerdict:
     """Judge the first and the last step. With `among` findings in the study, each has to be that much clearer."""
     if finding.is_spoilt:
         named, remedy = name_suspects(finding.bars, finding.suspects), "Correct the file, or start well after that."
-        return Verdict(False, NO_VERDICT, f"{NO_VERDICT}, since the scores rest on suspect prices. {named} {remedy}")
+        return SkillVerdict(
+            False, NO_VERDICT, f"{NO_VERDICT}, since the scores rest on suspect prices. {named} {remedy}"
+        )
     verdict = _judge_scores(finding, among)
     if finding.saw_these_bars:
-        return Verdict(False, NO_EVIDENCE, f"{verdict.text} It was trained on these bars, so none of this is evidence.")
+        return SkillVerdict(
+            False, NO_EVIDENCE, f"{verdict.text} It was trained on these bars, so none of this is evidence."
+        )
     if finding.saw_these_bars is None:
         unknown = "Its checkpoint does not say what it was trained on, so it may have seen these bars."
         return replace(verdict, text=f"{verdict.text} {unknown}")
     return verdict
 
 
-def _judge_scores(finding: Finding, among: int) -> Verdict:
+def _judge_scores(finding: Finding, among: int) -> SkillVerdict:
     own, published, origins = finding.own or finding.published, finding.published, finding.origins
     ends, needs = sorted({0, len(own.calls) - 1}), f"and it takes {FEWEST_OUTCOMES} to tell skill from luck"
     if not (scored := [step for step in ends if len(origins) * min(1, origins.step / (step + 1)) >= FEWEST_OUTCOMES]):
         remedy = "Give more bars" + ", or a smaller stride" * (origins.step > 1)
-        return Verdict(False, TOO_LITTLE, f"{TOO_LITTLE}: the forecasts number {len(origins):,}, {needs}. {remedy}.")
+        return SkillVerdict(
+            False, TOO_LITTLE, f"{TOO_LITTLE}: the forecasts number {len(origins):,}, {needs}. {remedy}."
+        )
     bands = ", and ".join(f"{_against(published.against_garch, step)} at step {step + 1}" for step in scored)
     held = f"Its 80% band held {published.coverage_80.value[scored[-1]]:.1%} of the closes at step {scored[-1] + 1}."
     rest = held if finding.suspects else f"Its published forecast is {bands}. {held}"  # garch is fitted on years
     if not own.calls.any():
-        return Verdict(False, NO_EDGE, f"{NO_EDGE}: it takes no side. {rest}")
+        return SkillVerdict(False, NO_EDGE, f"{NO_EDGE}: it takes no side. {rest}")
     if not (steps := [step for step in ends if own.calls[step] >= FEWEST_OUTCOMES]):
         few = f"its calls of direction number {own.calls[ends].max():,}, {needs}"
-        return Verdict(False, TOO_LITTLE, f"{TOO_LITTLE}: {few}. {rest}")
+        return SkillVerdict(False, TOO_LITTLE, f"{TOO_LITTLE}: {few}. {rest}")
     needed = NormalDist().inv_cdf(1 - _FALSE_ALARMS / (among * len(steps)))
     # Either test alone can be fooled: the first by a pull to the mean, the second by a market that only rose.
     clear = [
@@ -71,8 +77,10 @@ def _judge_scores(finding: Finding, among: int) -> Verdict:
     called = f"its own view called {hits.value[step]:.1%} of the moves {ahead} ({interval})"
     unjudged = "".join(f" Step {step + 1} has too few calls to judge." for step in ends if step not in steps)
     if clear:
-        return Verdict(True, EDGE, f"{EDGE}: {called}. A backtest will show whether it survives them.{unjudged} {rest}")
-    return Verdict(False, NO_EDGE, f"{NO_EDGE}: {called}.{unjudged} {rest}")
+        return SkillVerdict(
+            True, EDGE, f"{EDGE}: {called}. A backtest will show whether it survives them.{unjudged} {rest}"
+        )
+    return SkillVerdict(False, NO_EDGE, f"{NO_EDGE}: {called}.{unjudged} {rest}")
 
 
 def _against(gain: Estimate, step: int) -> str:

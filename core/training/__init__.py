@@ -1,7 +1,7 @@
 """Train and fine-tune models. Importing this package does not import torch; calling `train` does."""
 
 from core.training.blending import soft_update
-from core.training.job import Outcome
+from core.training.job import TrainingResult
 from core.training.run import train
 
-__all__ = ["Outcome", "soft_update", "train"]
+__all__ = ["TrainingResult", "soft_update", "train"]

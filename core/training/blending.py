@@ -1,18 +1,35 @@
-"""Move a checkpoint part of the way towards another, without torch."""
+"""Move a checkpoint part of the way towards another, without torch.
+
+The soft update of one set of weights towards another.
+"""
 
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from core.errors import BarcastError
-from core.hidformer.checkpoint import load_checkpoint, save_checkpoint
-from core.hidformer.sources import find_folder
-from core.kronos import Kronos
-from core.kronos.manifest import Manifest
-from core.kronos.stored import Stored, read_stored, write_checkpoint
-from core.models import load_model
-from core.servertime import ServerTime
+from core.market.clock import ServerTime
+from core.models.hidformer.checkpoint import find_folder, load_checkpoint, save_checkpoint
+from core.models.kronos import Kronos
+from core.models.kronos.checkpoint import Stored, read_stored, write_checkpoint
+from core.models.kronos.config import Manifest
+from core.models.registry import load_model
 from core.training.folder import workspace
-from core.training.mixing import mix_weights
+from core.training.task import Weights
+
+
+def mix_weights(old: Weights, new: Weights, tau: float) -> Weights:
+    """Return (1 - tau) * old + tau * new, tensor by tensor. A tensor that is the same in both stays exactly so."""
+    if not 0 <= tau <= 1:
+        raise BarcastError(f"tau must be from 0 (the old weights) to 1 (the new ones), not {tau}.")
+    for name in sorted({*old, *new}):
+        if name not in old or name not in new or old[name].shape != new[name].shape:
+            raise BarcastError(f"The two models differ in the shape of {name}. Mix a model with one tuned from it.")
+    return {
+        name: np.asarray((1 - tau) * old[name].astype(np.float64) + tau * new[name].astype(np.float64), np.float32)
+        for name in old
+    }
 
 
 def soft_update(old: str, new: Path, tau: float, out: Path, *, tokenizer: str | None = None) -> None:

@@ -14,17 +14,14 @@ import torch
 from torch import Tensor
 
 from core.errors import BarcastError
-from core.forecast import LEVELS
-from core.hidformer import inputs
-from core.hidformer.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
-from core.hidformer.heads import quantiles
-from core.hidformer.sizes import Sizes
-from core.hidformer.sources import find_folder
-from core.hidformer.weights import Builder, Drawn, taken_from
-from core.servertime import DAY
-from core.training.job import Job, Outcome
+from core.market.clock import DAY
+from core.models.forecast import LEVELS
+from core.models.hidformer import inputs
+from core.models.hidformer.checkpoint import Checkpoint, find_folder, load_checkpoint, save_checkpoint
+from core.models.hidformer.network import Sizes, quantiles
+from core.models.hidformer.weights import Builder, Drawn, taken_from
+from core.training.job import Job, Part, TrainingResult, split_by_time
 from core.training.loop import device
-from core.training.split import Part, split_by_time
 from core.training.task import Parameters, Schedule
 
 _LEAST_SCALE = 1e-7  # below this the quotes are frozen, and the next move has no unit
@@ -51,7 +48,7 @@ def recognises(model: str) -> bool:
     return find_folder(model) is not None
 
 
-def train(job: Job, folder: Path) -> Outcome:
+def train(job: Job, folder: Path) -> TrainingResult:
     if job.tokenizer is not None or job.tune_tokenizer:
         raise BarcastError(f"{job.model} has no tokenizer. Leave that option out, or name a Kronos model.")
     source = find_folder(job.model)
@@ -63,7 +60,7 @@ def train(job: Job, folder: Path) -> Outcome:
     fit = job.fit("hidformer", QuantileTask(split.parts, start.sizes, recipe), start.weights, recipe.schedule)
     trained_until = job.trained_until(start.trained_until)
     save_checkpoint(replace(start, weights=fit.weights, trained_until=trained_until), folder)
-    return Outcome((fit,), split, trained_until)
+    return TrainingResult((fit,), split, trained_until)
 
 
 def untrained(sizes: Sizes, seed: int) -> Checkpoint:

@@ -1,13 +1,54 @@
-"""What `train` hands to an architecture's trainer, and what it reports."""
+"""What `train` hands to an architecture's trainer, and what it reports.
 
+Divide bars into training and validation, by time.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
-from core.bars import Bars
-from core.servertime import ServerTime
-from core.training.split import Split
+import numpy as np
+
+from core.market.bars import Bars
+from core.market.clock import ServerTime
 from core.training.task import Fit, Progress, Schedule, Task, Weights
+
+VALIDATION_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Part:
+    """One series. Training reads only the bars before `training_end`.
+
+    Validation scores only those from `validation_start`, and may read earlier ones as their look-back.
+    """
+
+    bars: Bars
+    training_end: int
+    validation_start: int
+
+
+@dataclass(frozen=True)
+class Split:
+    date: ServerTime
+    parts: tuple[Part, ...]
+
+
+def split_by_time(series: Sequence[Bars], gap: int, share: float = VALIDATION_SHARE) -> Split:
+    """Hold out the latest `share` of all bars, and leave `gap` bars of each series unused before scoring.
+
+    One date serves every series, since markets move together: a later date for one of them would train on the
+    very days that validate another. So a series that ends before it only trains, and one that starts after it only
+    validates.
+    """
+    date = int(np.quantile(np.concatenate([bars.seconds for bars in series]), 1 - share, method="lower"))
+    return Split(date, tuple(_part(bars, date, gap) for bars in series))
+
+
+def _part(bars: Bars, date: ServerTime, gap: int) -> Part:
+    closed = int(np.searchsorted(bars.seconds, date - bars.timeframe.seconds, side="right"))
+    return Part(bars, closed, min(len(bars), int(np.searchsorted(bars.seconds, date)) + gap))
 
 
 @dataclass(frozen=True)
@@ -39,7 +80,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrainingResult:
     fits: tuple[Fit, ...]  # one for each stage
     split: Split
     trained_until: ServerTime
@@ -56,5 +97,5 @@ class Trainer(Protocol):
     def recognises(self, model: str) -> bool:
         """Say whether this name or folder is of the architecture."""
 
-    def train(self, job: Job, folder: Path) -> Outcome:
+    def train(self, job: Job, folder: Path) -> TrainingResult:
         """Run `job.fit` for each stage, and save a checkpoint into `folder`, which exists and is empty."""

@@ -1,23 +1,77 @@
-"""The training loop, for any `Task`."""
+"""The training loop, for any `Task`.
+
+All that a killed run needs to carry on, in one safetensors file that is replaced whole.
+"""
 
 import hashlib
+import json
 import math
+import os
 import time
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
 
 from core.errors import BarcastError
-from core.training.state import Position, read_state, write_state
-from core.training.task import Check, Fit, Progress, Schedule, Task, Weights
+from core.training.task import Fit, Progress, Schedule, Task, Validation, Weights
 
 _WARM_UP = 0.03  # of the run
 _LARGEST_GRADIENT_NORM = 1.0
 _SECONDS_BETWEEN_SAVES = 30
 _FEWEST_STEPS_BETWEEN_CHECKS = 5  # or a short run would spend its time validating
+
+
+@dataclass
+class Position:
+    """How far a run has come. Each step seeds its own random numbers, so `step` is also the generators' state."""
+
+    identity: str  # of the starting weights and the schedule
+    step: int = 0
+    seconds: float = 0.0
+    checks: list[Validation] = field(default_factory=list)
+    ending: str = ""
+
+
+def write_state(path: Path, position: Position, tensors: dict[str, torch.Tensor]) -> None:
+    partial = path.with_suffix(".partial")
+    with partial.open("wb") as file:
+        file.write(save(tensors, {"position": json.dumps(vars(position)), "crc32": _checksum(tensors)}))
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+
+
+def read_state(path: Path, identity: str, tensors: dict[str, torch.Tensor]) -> Position:
+    """Fill `tensors` from the file, and return its position."""
+    try:
+        with safe_open(path, framework="pt") as file:
+            position = Position(**json.loads(file.metadata()["position"]))
+            if position.identity != identity:
+                raise BarcastError(
+                    f"{path} is from a run with other starting weights or settings. Train into another folder."
+                )
+            for name, tensor in tensors.items():
+                tensor.copy_(file.get_tensor(name))
+            if file.metadata().get("crc32") not in (None, _checksum(tensors)):
+                raise ValueError("it is damaged")
+    except (SafetensorError, ValueError, KeyError, TypeError) as error:
+        raise BarcastError(f"Cannot resume from {path} ({error}). Delete it to start that stage again.") from error
+    position.checks = [Validation(*check) for check in position.checks]
+    return position
+
+
+def _checksum(tensors: dict[str, torch.Tensor]) -> str:
+    crc = 0
+    for name in sorted(tensors):
+        crc = zlib.crc32(tensors[name].detach().cpu().numpy().tobytes(), crc)
+    return str(crc)
 
 
 def device() -> torch.device:
@@ -44,7 +98,7 @@ def fit(
 
     with _repeatable():
         if not checks:
-            checks.append(Check(0, None, learner.score(task)))
+            checks.append(Validation(0, None, learner.score(task)))
             if not math.isfinite(checks[0].score):
                 raise BarcastError("The starting weights have no finite validation score. Check them and the data.")
         while not position.ending:
@@ -57,7 +111,9 @@ def fit(
             done = _share_done(position, schedule)
             is_due = int(done * schedule.checks) > int(before * schedule.checks)
             if done == 1 or (is_due and position.step - checks[-1].step >= _FEWEST_STEPS_BETWEEN_CHECKS):
-                check = Check(position.step, float(losses) / (position.step - checks[-1].step), learner.score(task))
+                check = Validation(
+                    position.step, float(losses) / (position.step - checks[-1].step), learner.score(task)
+                )
                 losses.zero_()
                 if check.score < min(earlier.score for earlier in checks):
                     learner.keep()
@@ -77,7 +133,7 @@ def _share_done(position: Position, schedule: Schedule) -> float:
     return min(1.0, max(position.step / schedule.steps, of_time))
 
 
-def _record(check: Check, position: Position, schedule: Schedule) -> None:
+def _record(check: Validation, position: Position, schedule: Schedule) -> None:
     """Add the check, and decide whether the run ends with it."""
     if not math.isfinite(check.score + (check.loss or 0)):
         position.ending = "diverged"

@@ -39,7 +39,7 @@ class Schedule:
     patience: int = 10  # checks without a better score that end the run
 
 
-class Check(NamedTuple):
+class Validation(NamedTuple):
     step: int
     loss: float | None  # the mean since the check before; None at the start
     score: float
@@ -49,12 +49,12 @@ class Check(NamedTuple):
 class Fit:
     stage: str
     weights: Weights  # those with the best score, which may be the starting ones
-    checks: tuple[Check, ...]  # the first is of the starting weights
+    checks: tuple[Validation, ...]  # the first is of the starting weights
     seconds: float
     ending: str  # "steps", "minutes", "no progress" or "diverged"
 
     @property
-    def best(self) -> Check:
+    def best(self) -> Validation:
         return min(self.checks, key=lambda check: check.score)
 
     @property

@@ -4,7 +4,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from bridge.protocol.envelope import unseal
+from bridge.expert.envelope import unseal
 from tests.rig import Rig
 from tests.trading import Scripted
 

@@ -1,10 +1,10 @@
 import pytest
 
-from config.cron import Cron
 from config.loader import load_settings
+from config.markets import Cron
 from core import BarcastError
-from core.servertime import format_time
-from strategies.session import Session
+from core.market.clock import format_time
+from strategies.parameters import Session
 from tests.stopwatch import utc
 
 

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from core import BarcastError, load_model, read_bars
-from core.blend import Blend
 from core.calibration import calibrated_forecast, new_calibrator
 from core.calibration.warming import warm_up_origins
 from core.evaluation import study
-from core.options import ForecastOptions
+from core.models.blend import Blend
+from core.models.options import ForecastOptions
 from tests.checkpoints import write_random_checkpoint
 from tests.synthetic import bars_with_momentum, random_bars, write_export
 from tests.trading import Scripted, normal_forecast

@@ -6,14 +6,14 @@ import pytest
 from distributed import LocalCluster, get_task_stream
 from scipy.stats import spearmanr
 
-from bridge.web.evaluation import evaluation_page
+from bridge.reporting.evaluation import evaluation_page
 from core import BarcastError, evaluate, load_model
 from core.evaluation import ForecastCache, choose_origins, crps, judge, study, walk_forward
-from core.evaluation.results import score_cells
+from core.evaluation.request import score_cells
 from core.evaluation.scores import Resampler, score
 from core.evaluation.walk import Walk, walk
-from core.forecast import LEVELS
-from core.options import ForecastOptions
+from core.models.forecast import LEVELS
+from core.models.options import ForecastOptions
 from tests.checkpoints import write_random_checkpoint
 from tests.synthetic import bars_with_momentum, random_bars, weekday_times, with_split, with_wild_open, write_export
 from tests.trading import Scripted

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from core import BarcastError, evaluate, load_model, read_bars
-from core.options import ForecastOptions
+from core.models.options import ForecastOptions
 from tests.synthetic import random_bars
 from tests.trading import Scripted, momentum
 

@@ -5,8 +5,8 @@ from contextlib import closing
 import pandas as pd
 import pytest
 
-from core.kronos.hub import MODELS
-from tests.bridge.alerts.servers import WebServer
+from core.models.kronos.hub import MODELS
+from tests.bridge.reporting.alerts.servers import WebServer
 from tests.checkpoints import write_random_checkpoint
 from tests.docs.reader import Reader
 from tests.synthetic import random_bars, write_export

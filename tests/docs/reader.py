@@ -15,8 +15,9 @@ from typer.testing import CliRunner
 
 from bridge.cli import app
 from bridge.expert import EXPERT_VERSION
-from bridge.protocol.envelope import replace_file, seal
+from bridge.expert.envelope import seal
 from config.loader import load_settings
+from core.files import replace_file
 from tests.conftest import BARCAST, ROOT
 from tests.standin import ProcessStandIn
 

@@ -9,7 +9,7 @@ from bridge.cli import app
 from tests.conftest import ROOT
 from tests.docs.manual import PAGES, blocks, commands, prose
 
-MODEL_CARDS = sorted(ROOT.glob("core/weights/*/README.md"))
+MODEL_CARDS = sorted(ROOT.glob("core/models/weights/*/README.md"))
 
 every_page = pytest.mark.parametrize("page", PAGES + MODEL_CARDS, ids=lambda page: page.relative_to(ROOT).as_posix())
 

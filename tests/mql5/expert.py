@@ -1,6 +1,6 @@
 """One EA on one chart."""
 
-from core.timeframes import Timeframe
+from core.market.timeframes import Timeframe
 from tests.mql5.build import HANDLERS, HOST, build
 from tests.mql5.steps import Killed
 from tests.mql5.terminal import Terminal

@@ -1,6 +1,6 @@
 """Answers the shim's calls from the stand-in package and the common folder. Arguments arrive as text."""
 
-from core.timeframes import Timeframe
+from core.market.timeframes import Timeframe
 from tests.mql5.files import WRITE
 from tests.mql5.properties import COLUMNS
 from tests.mql5.steps import Killed, Step

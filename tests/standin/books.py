@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from bridge.execution.simulated import Ledger
+from bridge.simulation.broker import Ledger
 
 CLIENT, EXPERT = 0, 3  # the reasons of an order
 PLACED, CANCELED, PARTIAL, FILLED, REJECTED = 1, 2, 3, 4, 5  # and its states

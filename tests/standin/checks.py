@@ -2,7 +2,7 @@
 
 import math
 
-from bridge.execution.simulated import RejectedError
+from bridge.simulation.broker import RejectedError
 from tests.standin.dealing import signed
 from tests.standin.exchange import symbol_fields
 

@@ -2,7 +2,7 @@
 
 from operator import itemgetter
 
-from core.timeframes import Timeframe
+from core.market.timeframes import Timeframe
 
 
 def _numbered(prefix, names, first=0):

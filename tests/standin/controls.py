@@ -5,9 +5,9 @@ import time
 from contextlib import nullcontext
 from pathlib import Path
 
-from bridge.terminal.mt5 import NotSentError, OutcomeUnknownError, child
-from bridge.terminal.mt5.link import Reply
-from core.zones import ClockRule
+from bridge.mt5 import NotSentError, OutcomeUnknownError, child
+from bridge.mt5.link import Reply
+from core.market.clock import ClockRule
 from tests.standin.feed import Feed
 from tests.standin.package import Crash, Hang, Package
 from tests.standin.scenario import SCENARIO_VARIABLE, FileWorld, MemoryWorld, Scenario

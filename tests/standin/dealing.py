@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from bridge.execution.simulated import RejectedError, SimulatedBroker
+from bridge.simulation.broker import RejectedError, SimulatedBroker
 from strategies.account import Cause, Quote
 from tests.standin.arguments import request as full_request
 from tests.standin.books import CLIENT, FILLED, PARTIAL, Order, Tag

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import lru_cache
 
-from bridge.terminal.mt5.records import read_contract
+from bridge.mt5.records import read_contract
 from tests.standin.listings import DOLLARS, FOREX, listing_of
 
 LEVERAGE = 100

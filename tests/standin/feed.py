@@ -5,9 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from core.servertime import DAY, HOUR, MINUTE, WEEK
-from core.timeframes import Timeframe
-from core.zones import ClockRule
+from core.market.clock import DAY, HOUR, MINUTE, WEEK, ClockRule
+from core.market.timeframes import Timeframe
 from tests.standin.listings import listing_of
 from tests.standin.prices import minute_bars, minute_so_far, pushed_bars, pushed_so_far
 from tests.synthetic import RATES_DTYPE

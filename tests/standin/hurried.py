@@ -11,7 +11,7 @@ import sys
 
 from bridge.cli import main
 from bridge.live.schedule import Schedule
-from bridge.terminal.clock import SystemStopwatch
+from bridge.terminal.protocol import SystemStopwatch
 from tests.standin.scenario import SCENARIO_VARIABLE, FileWorld
 
 world, polls = FileWorld(os.environ[SCENARIO_VARIABLE]), iter(json.load(sys.stdin))

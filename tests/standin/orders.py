@@ -4,7 +4,7 @@ import math
 from contextlib import suppress
 from dataclasses import replace
 
-from bridge.execution.simulated import RejectedError
+from bridge.simulation.broker import RejectedError
 from tests.standin.books import CANCELED, EXPERT, REJECTED, Sent
 from tests.standin.checks import DEAL, FOK, IOC, SLTP, RefusedError, check, check_permission, retcode_of
 

@@ -5,8 +5,8 @@ from fnmatch import fnmatchcase
 from functools import wraps
 from pathlib import Path, PureWindowsPath
 
-from bridge.execution.simulated import STOP_OUT_MARGIN_LEVEL, RejectedError
-from core.timeframes import Timeframe
+from bridge.simulation.broker import STOP_OUT_MARGIN_LEVEL, RejectedError
+from core.market.timeframes import Timeframe
 from tests.standin.arguments import CallFailedError, options, positional, request, typed
 from tests.standin.checks import RefusedError, check, check_permission, retcode_of
 from tests.standin.constants import ERROR_TEXTS, RECORDS, RETCODE_TEXTS, record

@@ -5,8 +5,7 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from core.servertime import DAY, HOUR, MINUTE, WEEK
-from core.zones import NEW_YORK_PLUS_7
+from core.market.clock import DAY, HOUR, MINUTE, NEW_YORK_PLUS_7, WEEK
 from tests.synthetic import RATES_DTYPE
 
 _MINUTE_DEVIATION = 1.5e-4

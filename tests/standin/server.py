@@ -2,8 +2,8 @@
 
 from contextlib import contextmanager
 
-from bridge.execution.simulated import STOP_OUT_MARGIN_LEVEL, Ledger
-from core.servertime import DAY, MINUTE
+from bridge.simulation.broker import STOP_OUT_MARGIN_LEVEL, Ledger
+from core.market.clock import DAY, MINUTE
 from strategies.account import direction_of
 from tests.standin.books import Books
 from tests.standin.dealing import Dealer

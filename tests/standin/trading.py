@@ -1,6 +1,6 @@
 """What a test does to the account, and the truth that it judges by. Lots are signed where they open a position."""
 
-from bridge.execution.simulated import RejectedError
+from bridge.simulation.broker import RejectedError
 from tests.standin.books import CLIENT, EXPERT, OrderFault
 from tests.standin.dealing import deal_request
 from tests.standin.orders import EFFECTS

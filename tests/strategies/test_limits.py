@@ -4,14 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.servertime import format_time
-from core.zones import NEW_YORK_PLUS_7
+from core.market.clock import NEW_YORK_PLUS_7, format_time
 from strategies.account import Account
-from strategies.floors import Floor, Marks, day_start, floors
-from strategies.limits import RiskLimits
+from strategies.limits import Floor, Marks, RiskLimits, day_start, floors
+from strategies.market_state import MarketState
+from strategies.parameters import weekend_start
 from strategies.portfolio import Commitment
-from strategies.session import weekend_start
-from strategies.situation import Situation
 from strategies.targets import round_trip_cost
 from tests.stopwatch import utc
 from tests.strategies.test_targets import CALM, target_for
@@ -129,7 +127,7 @@ def test_a_percent_commission_counts_towards_the_risk():
 
 def test_a_percent_commission_counts_towards_the_round_trip():
     contract = replace(EURUSD, commission_per_lot=0, commission_percent=0.1)
-    situation = Situation(contract, CALM, Account(1, 1, 0), Dollars(), RiskLimits())
+    situation = MarketState(contract, CALM, Account(1, 1, 0), Dollars(), RiskLimits())
     assert round_trip_cost(situation) == pytest.approx(0.0001 + 2 * 0.0011)
 
 

@@ -7,10 +7,9 @@ import pytest
 from scipy import stats
 
 from core import load_model
-from core.blend import Blend
+from core.models.blend import Blend
 from strategies import Outlook
-from strategies.edge import Edge
-from strategies.follow import Follow
+from strategies.built_in import Edge, Follow
 from tests.bridge.backtest.conftest import run  # noqa: F401 (a fixture)
 from tests.synthetic import random_bars
 from tests.trading import Sampling, Scripted, normal_forecast

@@ -7,9 +7,7 @@ import pytest
 from config.loader import load_settings
 from core import BarcastError
 from strategies import Outlook
-from strategies.edge import Edge
-from strategies.follow import Follow
-from strategies.trend import Trend
+from strategies.built_in import Edge, Follow, Trend
 from tests.conftest import ROOT
 from tests.synthetic import random_bars, write_export
 from tests.trading import normal_forecast

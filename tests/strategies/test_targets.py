@@ -6,10 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from strategies.account import Account, Position
-from strategies.conditions import Conditions
-from strategies.follow import Follow
+from strategies.built_in import Follow
 from strategies.limits import RiskLimits
-from strategies.situation import Room, Situation
+from strategies.market_state import Conditions, EntryLimits, MarketState
 from strategies.targets import choose_target, take_view
 from tests.synthetic import random_bars
 from tests.trading import EURUSD, Dollars, normal_forecast
@@ -31,10 +30,10 @@ def target_for(
     **room,
 ):
     account = Account(equity, equity, 0, tuple(held))
-    situation = Situation(contract, conditions, account, Dollars(contract), RiskLimits(**limits or {}))
+    situation = MarketState(contract, conditions, account, Dollars(contract), RiskLimits(**limits or {}))
     strategy = strategy or Follow()
     view = take_view(strategy, None, normal_forecast(1.1, edge, deviation), situation)
-    return choose_target(strategy, view, situation, lambda: Room(100, **room))
+    return choose_target(strategy, view, situation, lambda: EntryLimits(100, **room))
 
 
 def test_a_buy_is_sized_as_worked_by_hand():

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from bridge.terminal.mt5.wine import Wine
-from config.terminal import WineSettings
+from bridge.mt5.link import Wine
+from config.schema import WineSettings
 from tests.conftest import ROOT
 
 FOLDER_VARIABLE = "BARCAST_TEST_WINE"

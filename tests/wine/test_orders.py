@@ -2,9 +2,9 @@
 
 import json
 
-from bridge.terminal.mt5.link import ChildLink
-from config.terminal import TerminalSettings
-from tests.execution.stage import ACCOUNTS, FILLINGS, Stage
+from bridge.mt5.link import ChildLink
+from config.schema import TerminalSettings
+from tests.bridge.execution.stage import ACCOUNTS, FILLINGS, Stage
 
 NO_TERMINAL = -10004  # what a well-formed call gets. A malformed one gets -2, or raises.
 

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from bridge.terminal.errors import TerminalLostError
-from bridge.terminal.mt5 import Mt5Terminal, OutcomeUnknownError, child
-from bridge.terminal.mt5.link import ChildLink
-from config.terminal import PASSWORD_VARIABLE, TerminalSettings
+from bridge.mt5 import Mt5Terminal, OutcomeUnknownError, child
+from bridge.mt5.link import ChildLink
+from bridge.terminal.protocol import TerminalLostError
+from config.schema import PASSWORD_VARIABLE, TerminalSettings
 from core.errors import BarcastError
-from core.timeframes import Timeframe
-from tests.bridge.terminal.conftest import Desk, settings_with
+from core.market.timeframes import Timeframe
+from tests.bridge.mt5.conftest import Desk, settings_with
 from tests.standin import StandIn
 from tests.stopwatch import FakeStopwatch
 

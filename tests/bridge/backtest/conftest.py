@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from bridge.backtest import Result, backtest, make_plan
-from bridge.exports import SHEETS
+from bridge.reporting.sheets import SHEETS
 from config.schema import Settings
-from core.servertime import format_time
+from core.market.clock import format_time
 from tests.trading import UNCALIBRATED, Scripted, momentum
 
 

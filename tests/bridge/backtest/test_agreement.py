@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from core import Bars, Timeframe
-from core.servertime import format_time
+from core.market.clock import format_time
 from strategies.strategy import Strategy
 from tests.bridge.backtest.conftest import time_of
-from tests.execution.stage import lots_of
+from tests.bridge.execution.stage import lots_of
 from tests.mql5 import CommonFolder, Expert
 from tests.rig import Rig
 from tests.standin import StandIn

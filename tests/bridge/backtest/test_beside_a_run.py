@@ -14,7 +14,7 @@ import pandas as pd
 import yaml
 
 from core import Timeframe
-from core.zones import NEW_YORK_PLUS_7
+from core.market.clock import NEW_YORK_PLUS_7
 from tests.conftest import ROOT
 from tests.standin import ProcessStandIn, StandIn
 from tests.stopwatch import FakeStopwatch, utc

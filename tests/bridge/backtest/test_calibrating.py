@@ -6,10 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bridge.backtest.forecasts import with_forecasts
-from bridge.backtest.playing import BacktestJournal, play
-from core.blend import Blend
+from bridge.backtest.playing import BacktestJournal, play, with_forecasts
 from core.calibration import Calibrator
+from core.models.blend import Blend
 from strategies.strategy import Strategy
 from tests.bridge.backtest.conftest import plan_for
 from tests.synthetic import bars_with_momentum, random_bars

@@ -5,14 +5,14 @@ import pytest
 from bridge.backtest import backtest, make_plan, playing
 from bridge.backtest.run import OUTPUTS
 from bridge.backtest.sweep import candidates_from
-from bridge.engine import Engine
+from bridge.engine.loop import Engine
 from bridge.home import Home
 from bridge.journal import Journal
 from config.loader import load_settings
 from core import BarcastError, Timeframe, load_model
 from tests.bridge.backtest.conftest import outputs, plan_for
-from tests.bridge.test_replay import Killed, everything
-from tests.bridge.test_replay import run as run_demo
+from tests.bridge.backtest.test_replay import Killed, everything
+from tests.bridge.backtest.test_replay import run as run_demo
 from tests.synthetic import random_bars
 from tests.trading import Scripted
 
@@ -160,7 +160,7 @@ def test_a_killed_run_is_not_carried_on_once_a_file_beside_its_strategy_is_edite
 
 def test_a_killed_run_is_not_carried_on_by_another_barcast(sided, sides, monkeypatch):
     kill_late(monkeypatch, lambda: sides(sided()))
-    monkeypatch.setattr("bridge.replay.code_digest", lambda *packages: "upgraded")
+    monkeypatch.setattr("bridge.backtest.replay.code_digest", lambda *packages: "upgraded")
     assert sides(sided(flip=-1)) == {-1}
 
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from bridge.backtest import backtest, make_plan
+from bridge.backtest.replay import replay
 from bridge.home import Home
-from bridge.replay import replay
 from config.schema import Settings
 from core import BarcastError, Bars, Forecast, Timeframe, load_model
-from core.blend import Blend
+from core.models.blend import Blend
 from strategies.strategy import Strategy
 from tests.bridge.backtest.conftest import time_of
 from tests.rig import Rig

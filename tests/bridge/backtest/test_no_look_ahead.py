@@ -4,10 +4,10 @@ import pytest
 
 from bridge.backtest import playing
 from core import load_model
-from core.hidformer.checkpoint import save_checkpoint
+from core.models.hidformer.checkpoint import save_checkpoint
 from tests.bridge.backtest.conftest import time_of
 from tests.checkpoints import write_random_checkpoint
-from tests.core.hidformer.conftest import random_checkpoint
+from tests.core.models.hidformer.conftest import random_checkpoint
 from tests.synthetic import bars_with_momentum, random_bars
 from tests.trading import Scripted
 
@@ -29,7 +29,7 @@ def models(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _one_process(monkeypatch):
-    monkeypatch.setattr("core.evaluation.workers._FEWEST_TO_SHARE", 100)
+    monkeypatch.setattr("core.evaluation.walk._FEWEST_TO_SHARE", 100)
 
 
 def before(cut, run):

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bridge.backtest.figures import as_json
-from bridge.web.pages import save_as
-from bridge.web.report import backtest_page
+from bridge.backtest.report import backtest_page
+from bridge.backtest.result import as_json
+from bridge.reporting.pages import save_as
 from strategies.strategy import Strategy
 from tests.bridge.backtest.conftest import time_of
 from tests.synthetic import bars_with_momentum, random_bars, with_split, with_wild_open

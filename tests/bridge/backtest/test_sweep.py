@@ -5,7 +5,7 @@ from bridge.backtest import backtest, make_plan
 from bridge.backtest.sweep import candidates_from, chance_of_luck
 from config.loader import load_settings
 from core import BarcastError
-from core.servertime import format_time
+from core.market.clock import format_time
 from tests.bridge.backtest.conftest import outputs, read_csv
 from tests.synthetic import bars_with_momentum
 from tests.trading import Scripted

@@ -2,12 +2,12 @@ from dataclasses import replace
 
 import pytest
 
-from bridge.control import Control
-from bridge.protocol.envelope import file_name, read_fields, seal
-from bridge.protocol.expert import write_halt, write_heartbeat
-from bridge.protocol.signals import signal_fields
+from bridge.expert.envelope import file_name, read_fields, seal
+from bridge.expert.heartbeats import write_halt, write_heartbeat
+from bridge.expert.signals import signal_fields
+from bridge.home import Control
 from bridge.terminal.protocol import Identity
-from core.timeframes import Timeframe
+from core.market.timeframes import Timeframe
 from strategies.signal import Entry, Mode, Signal, Target
 from tests.mql5 import CommonFolder, Expert
 from tests.standin import StandIn

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from bridge.protocol.envelope import seal
-from core.timeframes import Timeframe
+from bridge.expert.envelope import seal
+from core.market.timeframes import Timeframe
 from tests.conftest import ROOT
 from tests.mql5 import CommonFolder, Expert, build
 from tests.mql5.lint import lint

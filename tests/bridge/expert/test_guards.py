@@ -5,8 +5,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from bridge.expert import EXPERT_VERSION
-from bridge.protocol.envelope import seal
-from bridge.protocol.expert import expert_problem, remove_halt
+from bridge.expert.envelope import seal
+from bridge.expert.heartbeats import expert_problem, remove_halt
 
 FLATTEN = 1
 

@@ -7,7 +7,7 @@ import zipfile
 import pytest
 from typer.testing import CliRunner
 
-from bridge.cli.expert import expert
+from bridge.cli.prepare import expert
 from core.errors import BarcastError
 from tests.conftest import ROOT
 from tests.mql5.rewrite import shipped_sources

@@ -4,8 +4,8 @@ import zlib
 
 import pytest
 
-from bridge.execution.mt5.retcodes import outcome_of
-from bridge.execution.protocol import Status
+from bridge.mt5.orders import outcome_of
+from strategies.orders import Status
 from tests.bridge.expert.conftest import DEAL, NETTING, SLTP
 from tests.standin import FX_PAIRS
 

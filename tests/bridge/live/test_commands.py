@@ -10,7 +10,7 @@ from unittest.mock import Mock
 import pytest
 
 from bridge.cli import main
-from bridge.protocol.envelope import unseal
+from bridge.expert.envelope import unseal
 from config.loader import load_settings
 from core import BarcastError, Timeframe, read_bars
 from tests.checkpoints import write_random_checkpoint
@@ -139,7 +139,7 @@ def test_history_saves_closed_bars_and_keeps_those_the_terminal_forgot(barcast, 
 def test_a_crash_and_a_mistake_exit_differently(monkeypatch, config):
     monkeypatch.setattr(sys, "argv", ["barcast", "run", str(config)])
     for error, status in ((BarcastError("a typo"), 1), (MemoryError(), 70)):
-        monkeypatch.setattr("bridge.live.setup.load_settings", Mock(side_effect=error))
+        monkeypatch.setattr("bridge.setup.load_settings", Mock(side_effect=error))
         with pytest.raises(SystemExit) as exit_:
             main()
         assert exit_.value.code == status

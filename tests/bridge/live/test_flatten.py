@@ -8,20 +8,18 @@ from dataclasses import replace
 
 import pytest
 
-from bridge.control import Control
-from bridge.execution import doubts
-from bridge.home import Home
+from bridge.execution import reconciliation as doubts
+from bridge.expert.heartbeats import write_heartbeat
+from bridge.home import Control, Health, Home
 from bridge.live import flatten
-from bridge.live.health import Health
 from bridge.live.instances import register
-from bridge.live.setup import Setup
-from bridge.protocol.expert import write_heartbeat
+from bridge.setup import Setup
 from bridge.terminal.protocol import Identity
 from strategies.account import Account, Position
+from tests.bridge.execution.crashes import Disk
 from tests.bridge.live.test_commands import wait_for
 from tests.checkpoints import write_random_checkpoint
 from tests.conftest import BARCAST, ROOT
-from tests.execution.crashes import Disk
 from tests.standin import ProcessStandIn
 
 # A strategy this eager opens on the first forecast of a random model, and never lets go.

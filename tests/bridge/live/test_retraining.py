@@ -3,11 +3,12 @@ import time
 
 import pytest
 
-from bridge.retraining import retrainer, worker
-from bridge.retraining.job import Job, Request
+from bridge.live import retraining as retrainer
+from bridge.live import retraining_worker as worker
+from bridge.live.retraining_worker import Request, RetrainingJob
 from core import Timeframe, load_model
 from core.barfile import write_bars
-from core.options import ForecastOptions
+from core.models.options import ForecastOptions
 from core.training import train
 from tests.checkpoints import write_random_checkpoint
 from tests.rig import Rig
@@ -81,7 +82,7 @@ def test_the_real_worker_reports_through_the_loop_whatever_lies_in_the_users_fol
 
 
 def job_for(folder, model, bars, tau=1.0):
-    job = Job(folder)
+    job = RetrainingJob(folder)
     write_bars(bars, job.bars)
     job.write(Request(str(model), None, ForecastOptions(**OPTIONS), "EURUSD", Timeframe.H1, 100, 0.02, tau))
     return job

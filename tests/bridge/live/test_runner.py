@@ -1,8 +1,9 @@
 import pytest
 
-from bridge.journal import JournalError, pruning
+from bridge.expert.envelope import unseal
+from bridge.journal import JournalError
+from bridge.journal import database as pruning
 from bridge.journal.database import Database
-from bridge.protocol.envelope import unseal
 from core import BarcastError, Timeframe
 from tests.rig import Rig
 from tests.stopwatch import utc

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from bridge.live.staleness import Rhythm
-from core.timeframes import Timeframe
-from core.zones import EUROPEAN, NEW_YORK_PLUS_7
+from core.market.clock import EUROPEAN, NEW_YORK_PLUS_7
+from core.market.timeframes import Timeframe
 
 
 def weekday_minutes(start, end):

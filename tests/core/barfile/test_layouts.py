@@ -8,7 +8,7 @@ import pytest
 
 from core.barfile import inspect_bars, read_bars, write_bars
 from core.errors import BarcastError
-from core.timeframes import Timeframe
+from core.market.timeframes import Timeframe
 from tests.core.barfile.conftest import zipped
 from tests.synthetic import random_bars
 

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from core.barfile import inspect_bars, read_bars
-from core.bars import suspect_bars
 from core.errors import BarcastError
+from core.market.bars import suspect_bars
 
 REFUSED = {5: "line 7: mixed timeframes", 20: "line 1: these are ticks"}
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from core.barfile import read_bars
 from core.errors import BarcastError
-from core.timeframes import Timeframe
+from core.market.timeframes import Timeframe
 from tests.synthetic import weekday_times
 
 

@@ -8,9 +8,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from core.barfile import read_bars, write_bars
-from core.bars import Bars
 from core.errors import BarcastError
-from core.timeframes import Timeframe
+from core.market.bars import Bars
+from core.market.timeframes import Timeframe
 from tests.synthetic import random_bars
 
 

@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 
 from core import BarcastError, load_model, training
-from core.bars import PRICES
 from core.evaluation import crps
-from core.hidformer import inputs
-from core.hidformer.checkpoint import save_checkpoint
-from core.hidformer.forecaster import Hidformer
-from core.timeframes import Timeframe
-from core.training.split import split_by_time
-from tests.core.hidformer.conftest import SMALL, random_checkpoint
-from tests.core.hidformer.test_forecasts import bars_moving_by, widths
+from core.market.bars import PRICES
+from core.market.timeframes import Timeframe
+from core.models.hidformer import inputs
+from core.models.hidformer.checkpoint import save_checkpoint
+from core.models.hidformer.forecaster import Hidformer
+from core.training.job import split_by_time
+from tests.core.models.hidformer.conftest import SMALL, random_checkpoint
+from tests.core.models.hidformer.test_forecasts import bars_moving_by, widths
 from tests.synthetic import random_bars, weekday_times, write_export
 
 torch = pytest.importorskip("torch")

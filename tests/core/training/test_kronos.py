@@ -10,20 +10,19 @@ from safetensors.numpy import load_file
 torch = pytest.importorskip("torch")
 
 from core import BarcastError, Timeframe, load_model  # noqa: E402
-from core.kronos.folding import fold_predictor  # noqa: E402
-from core.kronos.manifest import Manifest, write_manifest  # noqa: E402
-from core.kronos.predictor import forced_logits  # noqa: E402
-from core.kronos.prices import normalise  # noqa: E402
-from core.kronos.stored import read_stored  # noqa: E402
-from core.kronos.tokenizer import Tokens  # noqa: E402
-from core.kronos.tracing import trace  # noqa: E402
-from core.options import ForecastOptions  # noqa: E402
-from core.stamps import calendar_stamps  # noqa: E402
+from core.market.hours import calendar_stamps  # noqa: E402
+from core.models.kronos.checkpoint import read_stored  # noqa: E402
+from core.models.kronos.config import Manifest, write_manifest  # noqa: E402
+from core.models.kronos.folding import fold_predictor  # noqa: E402
+from core.models.kronos.forecaster import normalise  # noqa: E402
+from core.models.kronos.predictor import forced_logits  # noqa: E402
+from core.models.kronos.tokenizer import Tokens  # noqa: E402
+from core.models.kronos.verification import trace  # noqa: E402
+from core.models.options import ForecastOptions  # noqa: E402
+from core.training import kronos as stages  # noqa: E402
 from core.training import loop, train  # noqa: E402
-from core.training.kronos import stages  # noqa: E402
-from core.training.kronos.tasks import _Tensors  # noqa: E402
-from core.training.kronos.windows import GAP, Windows  # noqa: E402
-from core.training.split import split_by_time  # noqa: E402
+from core.training.job import split_by_time  # noqa: E402
+from core.training.kronos_tasks import GAP, Windows, _Tensors  # noqa: E402
 from tests.checkpoints import write_random_checkpoint  # noqa: E402
 from tests.core.training.test_loop import KilledError  # noqa: E402
 from tests.synthetic import random_bars  # noqa: E402
@@ -100,8 +99,7 @@ def test_some_windows_lose_their_volume_and_mirrored_ones_are_still_candles():
 
 def test_kronos_from_scratch_learns_and_agrees_with_the_reference(tmp_path):
     pytest.importorskip("sktime")
-    from core.kronos.reference import Reference
-    from core.kronos.verification import verify
+    from core.models.kronos.verification import Reference, verify
 
     sizes = write_random_checkpoint(tmp_path / "sizes", learn_te=False)
     outcome = train(str(sizes), [BARS], tmp_path / "out", from_scratch=True, steps=40)

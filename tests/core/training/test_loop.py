@@ -8,7 +8,7 @@ torch = pytest.importorskip("torch")
 
 from core.errors import BarcastError  # noqa: E402
 from core.training import loop  # noqa: E402
-from core.training.plot import loss_plot  # noqa: E402
+from core.training.run import loss_plot  # noqa: E402
 from core.training.task import Schedule  # noqa: E402
 
 TRUTH = np.array([[1.0, -2.0, 0.5]], dtype=np.float32)

@@ -6,12 +6,12 @@ import pytest
 from safetensors.numpy import load_file
 
 from core import BarcastError, load_model
-from core.hidformer.checkpoint import Checkpoint, save_checkpoint
-from core.hidformer.sizes import Sizes
-from core.hidformer.weights import Builder, Drawn
-from core.kronos.manifest import Manifest, write_manifest
+from core.models.hidformer.checkpoint import Checkpoint, save_checkpoint
+from core.models.hidformer.network import Sizes
+from core.models.hidformer.weights import Builder, Drawn
+from core.models.kronos.config import Manifest, write_manifest
 from core.training import soft_update
-from core.training.mixing import mix_weights
+from core.training.blending import mix_weights
 from tests.checkpoints import write_random_checkpoint
 from tests.conftest import ROOT
 

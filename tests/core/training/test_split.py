@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from core import Timeframe
-from core.servertime import format_time
-from core.training.split import split_by_time
+from core.market.clock import format_time
+from core.training.job import split_by_time
 from tests.synthetic import random_bars
 
 

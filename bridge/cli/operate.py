@@ -1,0 +1,217 @@
+"""`barcast export`.
+
+`barcast dashboard`.
+
+`barcast halt`, `resume` and `flatten`.
+
+`barcast status`.
+
+`barcast run`.
+"""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bridge.background import take_lowest_priority
+from bridge.cli.console import ConfigArgument, ConfigOrHomeArgument, JsonFlag, print_facts, print_json, print_table
+from bridge.reporting.wording import format_span
+from core.errors import BarcastError
+
+if TYPE_CHECKING:
+    from bridge.reporting.status import StatusReport
+
+
+ResetPeakFlag = Annotated[
+    bool,
+    typer.Option("--reset-peak", help="Measure a trailing drawdown from the present equity, as after a false price."),
+]
+
+
+def run(config: ConfigArgument) -> None:
+    """Forecast and trade at each bar close, until Ctrl-C."""
+    import logging
+    from contextlib import closing
+
+    from bridge.live.runner import Runner
+    from bridge.live.schedule import Schedule, start_logging
+    from bridge.reporting.alerts.watcher import alerting
+    from bridge.reporting.dashboard.process import serving
+    from bridge.setup import Setup
+    from bridge.terminal.protocol import SystemStopwatch
+    from core.errors import BarcastError
+
+    setup, log = Setup.read(config), logging.getLogger(__name__)
+    with setup.home.running():
+        start_logging(setup.home.log)
+        try:
+            models = setup.load_models()
+            with (
+                serving(setup),
+                alerting(setup),
+                setup.terminal() as terminal,
+                closing(Runner(setup.settings, models, terminal, setup.home, SystemStopwatch(), setup.path)) as runner,
+            ):
+                schedule = Schedule(runner, setup.settings.poll_seconds)
+                schedule.stop_on_signals()
+                schedule.run()
+        except BarcastError as error:
+            log.error("Cannot start: %s", error)
+            raise SystemExit(1) from None
+        log.info("Stopped. Open positions keep their stops, and the next start carries on from here.")
+
+
+def status(config: ConfigArgument, as_json: JsonFlag = False) -> None:
+    """Show whether it runs, what it holds and what it last decided."""
+    from dataclasses import asdict
+
+    from bridge.reporting.status import read_status
+    from bridge.setup import Setup
+
+    setup = Setup.read(config)
+    found = read_status(setup.home, setup.settings.mode, setup.settings.markets)
+    if as_json:
+        print_json(asdict(found))
+    else:
+        _print(found)
+
+
+def _print(found: "StatusReport") -> None:
+    facts = {"Barcast": "running" if found.running else "NOT RUNNING", "Mode": found.mode}
+    if found.problem:
+        facts["Not trading"] = found.problem
+    if found.halt:
+        facts["HALTED"] = f"{found.halt}. `barcast resume` ends it."
+    if found.expert:
+        facts["EA"] = found.expert
+    if found.terminal:
+        facts["Terminal"] = f"{found.terminal}, clock {found.clock}"
+    if found.equity is not None:
+        facts["Equity"] = f"{found.equity:,.2f} {found.currency} (balance {found.balance:,.2f}) at {found.server_time}"
+        if found.age_seconds is not None:
+            facts["Equity"] += f", {format_span(found.age_seconds)} ago"
+    elif not found.running:
+        facts["Barcast"] += " from this file's home, and it has not looked at the account from there"
+    facts |= {f"Floor ({name})": f"{level:,.2f}" for name, level in found.floors.items()}
+    print_facts(facts | {subject: why for subject, why in found.troubles.items() if why != found.expert})
+    if found.positions:
+        print()
+        rows = [(p.symbol, f"{p.lots:+g}", f"{p.open_price}", f"{p.stop}", p.open_time) for p in found.positions]
+        print_table(("Position", "Lots", "Entry", "Stop", "Since"), rows)
+    print()
+    print_facts(
+        {m.market: f"{m.bar_time}  {m.reason}" if m.bar_time else m.reason or "no signal yet" for m in found.markets}
+    )
+    if found.events:
+        print("\nLatest events", *found.events, sep="\n")
+
+
+def halt(config: ConfigArgument) -> None:
+    """Open nothing more, until `resume`. Open positions are still managed and closed."""
+    from bridge.live import instances as intervention
+    from bridge.setup import Setup
+
+    setup = Setup.for_intervening(config)
+    intervention.halt(setup.home)
+    try:
+        instances = intervention.instances_for(setup)
+    except BarcastError as error:
+        if not setup.home.is_running():
+            raise BarcastError(
+                f"A start in {setup.home.folder} will be halted, but Barcast has never run there, and the terminal "
+                f"could not be asked where it does run. {error}"
+            ) from None
+        instances = []
+    for home in (homes := intervention.other_homes(setup, instances)):
+        intervention.halt(home)
+        print(f"These settings also mean the Barcast in {home.folder}.")
+    if missed := intervention.out_of_reach(setup, instances):
+        raise BarcastError("\n".join(missed))
+    trading = [one for one in instances if one.is_running and one.home not in (setup.home, *homes)]
+    if trading and not any(home.is_running() for home in (setup.home, *homes)):
+        print(f"Nothing runs from these settings. Not halted, and running: {', '.join(map(str, trading))}.")
+    print(f"Halted: nothing will be opened, even after a restart. To trade again: barcast resume {config}")
+
+
+def resume(config: ConfigArgument, reset_peak: ResetPeakFlag = False) -> None:
+    """Trade again after a halt, a flatten or a loss floor."""
+    from bridge.home import Health
+    from bridge.live import instances as intervention
+    from bridge.setup import Setup
+
+    setup = Setup.for_intervening(config)
+    homes = [setup.home]
+    with suppress(BarcastError):
+        homes += intervention.other_homes(setup, intervention.instances_for(setup))
+    for home in homes:
+        intervention.resume(home, reset_peak=reset_peak)
+        print(f"Resumed in {home.folder}." + " The highest equity is reset at the next look." * reset_peak)
+        if (health := Health.read(home.health)) and health.account and not reset_peak:
+            for name, level in health.floors.items():
+                if health.account.equity <= level:
+                    print(
+                        f"Equity was last at or below the {name} floor of {level:,.2f}. While it is, that halts again."
+                    )
+
+
+def flatten(config: ConfigArgument) -> None:
+    """Close every position that these settings opened, and halt. It works when `run` is not running too."""
+    from bridge.live.flatten import flatten as close_everything
+    from bridge.setup import Setup
+
+    result = close_everything(Setup.for_intervening(config))
+    for remark in result.remarks:
+        print(remark)
+    if result.failures:
+        raise BarcastError("\n".join(["It closed what it could, but:", *result.failures]))
+    print(f"Flat and halted. To trade again: barcast resume {config}")
+
+
+def dashboard(
+    source: ConfigOrHomeArgument,
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, metavar="N", help="0 is any free one. [default: 8421 on paper, else 8422]"),
+    ] = None,
+) -> None:
+    """Serve the live page, until Ctrl-C. It only reads."""
+    take_lowest_priority()
+
+    from dataclasses import replace
+
+    from threadpoolctl import threadpool_limits
+
+    from bridge.reporting.dashboard.access import Access, access_for
+    from bridge.reporting.dashboard.app import serve
+    from bridge.reporting.dashboard.process import SERVING
+    from bridge.reporting.dashboard.subject import Subject
+    from bridge.setup import Setup
+    from config.monitoring import DashboardSettings
+
+    if source.is_dir():
+        subject, access = Subject.of_replay(source), Access.read(DashboardSettings(), "paper")
+    else:
+        setup = Setup.read(source)
+        subject, access = Subject.of_instance(setup), access_for(setup)
+    threadpool_limits(1)  # the other cores may be forecasting
+    serve(subject, access if port is None else replace(access, port=port), lambda url: print(SERVING, url, flush=True))
+
+
+def export(
+    source: ConfigOrHomeArgument,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the files go. They replace an earlier export.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Write signals, trades and forecasts as CSV files. It reads an account, even while that runs, or a demo."""
+    from bridge.home import Home
+    from bridge.reporting.sheets import export_home
+    from bridge.setup import Setup
+
+    counts = export_home(Home(source) if source.is_dir() else Setup.for_intervening(source).home, out)
+    if as_json:
+        files = [str((out / name).absolute()) for name in counts]
+        print_json({Path(name).stem: count for name, count in counts.items()} | {"files": files})
+    else:
+        print_facts({str(out / name): f"{count:,} row{'s' * (count != 1)}" for name, count in counts.items()})

@@ -1,0 +1,1 @@
+"""The one loop that serves `run`, `demo` and `backtest`. Start reading at `loop.py`."""

@@ -1,0 +1,1 @@
+"""What people read: figures, plots, CSV files, reports, the dashboard and alerts."""

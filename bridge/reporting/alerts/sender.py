@@ -1,0 +1,148 @@
+"""Gets notices to one service: gathered, within the rate limit, and tried again after a failure."""
+
+import logging
+from dataclasses import dataclass, field
+from functools import partial
+
+from bridge.reporting.alerts.messages import PATIENCE_SECONDS, Attempt, compose
+from bridge.reporting.alerts.notifications import Kind, Notice
+from bridge.reporting.alerts.service import Service
+from bridge.terminal.protocol import Stopwatch
+from config.schema import Settings
+from core.market.clock import DAY, HOUR
+
+BURST = 5
+MOST_WAITING = 500
+KEPT_SECONDS = DAY
+
+_LONGEST_GATHERING_SECONDS = 20
+_PAUSES = (10, 30, 90, 300)  # after each failure in a row; the last one repeats
+_MOST_HUNG = 3
+_HALTS = (Kind.HALT, Kind.RESUME)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Letter:
+    notice: Notice
+    posted_utc: float
+
+
+@dataclass
+class Outbox:
+    waiting: list[Letter] = field(default_factory=list)
+    lost: int = 0  # since the last message that arrived
+    spent_until_utc: float = 0.0  # when the whole burst is available again
+
+
+@dataclass(frozen=True)
+class _Delivery:
+    attempt: Attempt
+    begun: float
+    letters: list[Letter]
+    lost: int
+
+
+class Sender:
+    def __init__(self, service: Service, outbox: Outbox, settings: Settings, stopwatch: Stopwatch) -> None:
+        self._service, self._outbox, self._stopwatch = service, outbox, stopwatch
+        self._spacing = HOUR / settings.alerts.per_hour
+        self._quiet_seconds = settings.poll_seconds + 2  # what belongs together may come a poll apart
+        self._first_posted = self._last_posted = self._retry_at = stopwatch.elapsed()
+        self._delivery: _Delivery | None = None
+        self._hung: list[Attempt] = []
+        self._failures = 0
+
+    def post(self, notices: list[Notice]) -> None:
+        if not notices:
+            return
+        self._last_posted = now = self._stopwatch.elapsed()
+        if len(self._outbox.waiting) == (len(self._delivery.letters) if self._delivery else 0):
+            self._first_posted = now
+        if any(notice.kind is Kind.HALT for notice in notices):
+            self._retry_at = now
+        self._outbox.waiting += [Letter(notice, self._stopwatch.utc()) for notice in notices]
+
+    def collect(self, wait_seconds: float = 0) -> None:
+        """See what has become of the message that is under way."""
+        if (delivery := self._delivery) is None:
+            return
+        if not delivery.attempt.is_over(wait_seconds):
+            if self._stopwatch.elapsed() - delivery.begun < PATIENCE_SECONDS:
+                return
+            self._hung.append(delivery.attempt)
+        self._delivery = None
+        if failure := delivery.attempt.failure:
+            self._fail(delivery, failure)
+            return
+        if self._failures:
+            log.info("Alerts reach %s again.", self._service.name)
+        self._remove(delivery.letters)
+        outbox, self._failures = self._outbox, 0
+        outbox.lost -= delivery.lost
+        # No debt is run up, or a row of halts would hold back the trouble that follows them.
+        now = self._stopwatch.utc()
+        outbox.spent_until_utc = min(max(outbox.spent_until_utc, now) + self._spacing, self._most_spent(now))
+
+    def dispatch(self, sender: str, *, is_last_chance: bool = False) -> None:
+        """Begin a message, if one is due."""
+        self._drop_surplus()
+        if self._delivery or not self._outbox.waiting or not self._is_due(is_last_chance):
+            return
+        waiting, lost = self._outbox.waiting, self._outbox.lost
+        message, places = compose(sender, [letter.notice for letter in waiting], lost, self._service.fits)
+        attempt = Attempt(partial(self._service.send, message))
+        self._delivery = _Delivery(attempt, self._stopwatch.elapsed(), [waiting[place] for place in places], lost)
+
+    def hurry(self, sender: str) -> bool:
+        """Send what waits without gathering more, as the run ends. Return whether a message is under way."""
+        failures = self._failures
+        self.collect()
+        if self._failures <= failures:
+            self.dispatch(sender, is_last_chance=True)
+        return self._delivery is not None
+
+    def _most_spent(self, now_utc: float) -> float:
+        return now_utc + (BURST + 1) * self._spacing
+
+    def _is_due(self, is_last_chance: bool) -> bool:
+        outbox, now, utc = self._outbox, self._stopwatch.elapsed(), self._stopwatch.utc()
+        self._hung = [attempt for attempt in self._hung if not attempt.is_over()]
+        outbox.spent_until_utc = min(outbox.spent_until_utc, self._most_spent(utc))  # the PC's clock may go back
+        has_halt = any(letter.notice.kind is Kind.HALT for letter in outbox.waiting)
+        # One message is held in reserve, to say that Barcast has stopped.
+        is_allowed = has_halt or outbox.spent_until_utc - utc <= (BURST - 1 + is_last_chance) * self._spacing
+        is_gathered = (
+            now - self._last_posted >= self._quiet_seconds or now - self._first_posted >= _LONGEST_GATHERING_SECONDS
+        )
+        return is_allowed and (
+            is_last_chance or (is_gathered and now >= self._retry_at and len(self._hung) < _MOST_HUNG)
+        )
+
+    def _fail(self, delivery: _Delivery, failure: str) -> None:
+        if not self._failures:
+            log.warning("Cannot send alerts to %s. %s They are kept, and tried again.", self._service.name, failure)
+        self._failures += 1
+        self._retry_at = self._stopwatch.elapsed() + _PAUSES[min(self._failures, len(_PAUSES)) - 1]
+        # Apprise reports one bad recipient as a failure, and the others get the message again with every try.
+        if self._service.has_many_recipients and self._failures > len(_PAUSES):
+            self._failures = 0
+            self._lose(delivery.letters)
+
+    def _drop_surplus(self) -> None:
+        """Halts are never too old, and the last to make room."""
+        waiting, oldest = self._outbox.waiting, self._stopwatch.utc() - KEPT_SECONDS
+        if self._delivery or not waiting:
+            return
+        self._lose([one for one in waiting if one.posted_utc < oldest and one.notice.kind not in _HALTS])
+        by_worth = sorted(waiting, key=lambda one: (one.notice.kind in _HALTS, one.notice.kind is not Kind.FILL))
+        self._lose(by_worth[:-MOST_WAITING])
+
+    def _lose(self, letters: list[Letter]) -> None:
+        self._remove(letters)
+        self._outbox.lost += len(letters)
+
+    def _remove(self, letters: list[Letter]) -> None:
+        gone = set(map(id, letters))  # two fills can read the same
+        self._outbox.waiting[:] = [letter for letter in self._outbox.waiting if id(letter) not in gone]

@@ -1,1 +1,0 @@
-"""Retraining a market's model on a schedule, in another process."""

@@ -1,1 +1,0 @@
-"""Simple models that a trained one has to beat. They forecast the close alone, through its log return."""

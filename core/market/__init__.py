@@ -1,0 +1,1 @@
+"""Bars, timeframes, clocks, trading hours and symbols."""

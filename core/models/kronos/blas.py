@@ -1,0 +1,129 @@
+"""Linear layers, laid out for a BLAS that is given few tokens at a time.
+
+A matrix product first repacks its weights, which for a few tokens takes longer than the arithmetic. So NumPy's weights
+are cut once into panels that fit the processor's cache, and each product is made of pieces that need no repacking.
+
+N: tokens, I: inputs, O: outputs, J: panels, W: a panel's width, O = J * W.
+
+What Kronos needs of NumPy and torch beyond the array API.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from core.arrays import Array, namespace
+from core.models.threads import blas
+
+_PANEL_WIDTH = 64
+_CACHE_LINE_FLOATS = 16
+# With AVX-512, OpenBLAS multiplies in place up to a million multiplications.
+_IN_PLACE_KERNELS = ("SkylakeX", "Cooperlake", "SapphireRapids")
+_IN_PLACE_SIZE = 1_000_000
+_IN_PLACE_TOKENS = 16
+# Elsewhere only a single token goes without repacking.
+_FEW_TOKENS = 8
+
+
+class Tensors(Protocol):
+    """A checkpoint's tensors, under their published names."""
+
+    def __contains__(self, name: str, /) -> bool: ...
+
+    def read(self, name: str, *shape: int) -> Array: ...
+
+
+def rows(table: Array, index: Array) -> Array:
+    """Return `table[index]`. On a GPU, the gradient of plain indexing adds up repeated rows one at a time."""
+    if isinstance(table, np.ndarray):
+        return table[index]
+    return table.index_select(0, index.reshape(-1)).reshape(*index.shape, -1)
+
+
+def as_complex(x: Array) -> Array:
+    """View neighbouring numbers as real and imaginary parts. [..., 2 N] -> [..., N]."""
+    if isinstance(x, np.ndarray):
+        return x.view(np.complex64)
+    return namespace(x).view_as_complex(x.unflatten(-1, (-1, 2)))
+
+
+def as_real(x: Array) -> Array:
+    """[..., N] -> [..., 2 N]."""
+    if isinstance(x, np.ndarray):
+        return x.view(np.float32)
+    return namespace(x).view_as_real(x).flatten(-2)
+
+
+def sum_of_squares(x: Array) -> Array:
+    """[..., N] -> [..., 1]."""
+    return (np.vecdot(x, x) if isinstance(x, np.ndarray) else (x * x).sum(axis=-1))[..., None]
+
+
+class Projection(NamedTuple):
+    """A linear layer as checkpoints hold it."""
+
+    weight: Array  # [O, I]
+    bias: Array = None  # [O], if there is one
+
+
+@dataclass(frozen=True)
+class Linear:
+    weight: Array  # [J, I, W] in NumPy, [I, O] in torch
+    bias: Array
+
+    def __call__(self, x: Array) -> Array:
+        """[..., I] -> [..., O]."""
+        y = x @ self.weight if self.weight.ndim == 2 else _product(x, self.weight)
+        if self.bias is not None:
+            y += self.bias
+        return y
+
+
+def linears(*projections: Projection) -> list[Linear]:
+    """Lay out layers that run in turn. In one large array they get the system's large pages, which stream faster."""
+    if not isinstance(projections[0].weight, np.ndarray):
+        return [Linear(weight.mT, bias) for weight, bias in projections]
+    room = np.empty(sum(weight.size + _CACHE_LINE_FLOATS for weight, _ in projections), dtype=np.float32)
+    layers = []
+    for weight, bias in projections:
+        outputs, inputs = weight.shape
+        cut = weight.reshape(-1, outputs if outputs % _PANEL_WIDTH else _PANEL_WIDTH, inputs).mT
+        start = -room.ctypes.data // room.itemsize % _CACHE_LINE_FLOATS
+        panels, room = room[start : start + cut.size].reshape(cut.shape), room[start + cut.size :]
+        panels[...] = cut
+        layers.append(Linear(panels, bias))
+    return layers
+
+
+def _product(x: Array, panels: Array) -> Array:
+    """[..., I] and [J, I, W] -> [..., O]."""
+    count, inputs, width = panels.shape
+    tokens = x.reshape(-1, inputs)
+    if len(tokens) == 1 and multiplies_in_place():  # that kernel streams the weights faster than the one for a vector
+        return _product(tokens.repeat(2, axis=0), panels)[0].reshape(*x.shape[:-1], -1)
+    y = np.empty((len(tokens), count, width), dtype=np.float32)
+    piece = _tokens_at_once(len(tokens), inputs * width)
+    whole = 0 if piece >= len(tokens) else len(tokens) // piece * piece
+    if whole:
+        # C order finishes with one panel before it fetches the next.
+        out = y[:whole].reshape(-1, piece, count, width).transpose(2, 0, 1, 3)
+        np.matmul(tokens[:whole].reshape(-1, piece, inputs), panels[:, None], out=out, order="C")
+    if whole < len(tokens):
+        np.matmul(tokens[whole:], panels, out=y[whole:].transpose(1, 0, 2))
+    return y.reshape(*x.shape[:-1], -1)
+
+
+def _tokens_at_once(tokens: int, panel_size: int) -> int:
+    if not multiplies_in_place():
+        return 1 if tokens <= _FEW_TOKENS else tokens
+    piece = _IN_PLACE_TOKENS
+    while piece > 1 and min(piece, tokens) * panel_size > _IN_PLACE_SIZE:
+        piece //= 2
+    return piece
+
+
+@cache
+def multiplies_in_place() -> bool:
+    return any(library.get("architecture") in _IN_PLACE_KERNELS for library in blas().info())

@@ -1,1 +1,0 @@
-"""How fast the models run on this machine, and how fast they could."""
