@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from bridge.home import Control
 from bridge.journal import Journal
@@ -13,7 +14,9 @@ _UNTOUCHED = Control()
 
 
 @dataclass
-class _State:
+class GuardState:
+    NAME: ClassVar = "guard"  # its key in the journal
+
     marks: Marks | None = None
     transfers_before: float = 0.0  # those that the journal knew of at the first look
     capital: float | None = None  # the setting, when they were last counted from
@@ -27,7 +30,7 @@ class Guard:
         self, limits: RiskLimits, journal: Journal, read_control: Callable[[], Control] = lambda: _UNTOUCHED
     ) -> None:
         self._limits, self._journal, self._read_control = limits, journal, read_control
-        self._state = journal.keep("guard", _State())
+        self._state = journal.keep(GuardState.NAME, GuardState())
         self._control = _UNTOUCHED
         self._is_explained = True
         self.floors: list[Floor] = []

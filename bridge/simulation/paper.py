@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 from bridge.journal import Journal
 from bridge.simulation.broker import Ledger, RejectedError, SimulatedBroker
@@ -20,7 +21,9 @@ _LOADING_SECONDS = 30  # how long minute bars may take to load
 
 
 @dataclass
-class _State:
+class PaperState:
+    NAME: ClassVar = "paper account"  # its key in the journal
+
     ledger: Ledger
     seen: dict[str, Bar] = field(default_factory=dict)  # each symbol's newest bar, as far as it had formed
 
@@ -32,7 +35,7 @@ class PaperBroker:
 
     def __init__(self, terminal: Terminal, journal: Journal, settings: PaperSettings) -> None:
         self._terminal, self._journal = terminal, journal
-        self._state = journal.keep("paper account", _State(Ledger(settings.balance)))
+        self._state = journal.keep(PaperState.NAME, PaperState(Ledger(settings.balance)))
         self._broker = SimulatedBroker(self._state.ledger, terminal, settings.slippage_points)
         self._unreadable: dict[str, tuple[ServerTime, str]] = {}  # since when, and why
 
