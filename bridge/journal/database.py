@@ -63,6 +63,11 @@ class Database:
             raise
         self._committed_changes = self._connection.total_changes
 
+    @classmethod
+    def in_memory(cls) -> Self:
+        """Return one that needs no disk, and is gone once it is closed."""
+        return cls(Path(":memory:"))
+
     def __enter__(self) -> Self:
         return self
 

@@ -45,6 +45,11 @@ class Dealings(Database):
             for number, action, *terms, held, last_deal, cancelled in rows
         ]
 
+    def last_order_message(self) -> str:
+        """Return the latest thing that was said of any order, or ""."""
+        rows = self.query("SELECT message FROM orders WHERE message != '' ORDER BY id DESC LIMIT 1")
+        return str(rows[0][0]) if rows else ""
+
     def lots_dealt(self, sent: SentOrder) -> float:
         """Return the volume that Barcast has dealt in an order's direction since it was sent."""
         sql = "SELECT total(abs(lots)) FROM fills WHERE ticket > ? AND symbol = ? AND cause = ? AND lots * ? > 0"

@@ -22,6 +22,20 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
+class Owner:
+    """Whose journal this is."""
+
+    login: int
+    server: str
+    instance: str
+    paper_balance: float | None  # at the start
+
+    def __str__(self) -> str:
+        kind = "live" if self.paper_balance is None else f"paper, starting with {self.paper_balance:,.2f},"
+        return f'instance "{self.instance}", {kind} on account {self.login} at {self.server}'
+
+
+@dataclass(frozen=True)
 class _Paths:
     """Only a market's latest forecast keeps its paths."""
 
@@ -31,6 +45,19 @@ class _Paths:
 
 class Journal(Dealings):
     steps_kept = slice(None)  # of each forecast
+
+    @property
+    def owner(self) -> Owner | None:
+        """None in a new journal, and in a replay's."""
+        return self.recall("owner", Owner)
+
+    def set_owner(self, owner: Owner) -> None:
+        self.store("owner", owner)
+
+    @property
+    def has_history(self) -> bool:
+        """Whether it holds any bar or fill."""
+        return bool(self.query("SELECT 1 FROM bars UNION ALL SELECT 1 FROM fills LIMIT 1"))
 
     def add_bars(self, symbol: str, bars: "Bars", first: int) -> None:
         """Record the closed bars from index `first` on as handled. The key makes a second try fail."""
@@ -133,17 +160,3 @@ def _blob(numbers: "Floats") -> bytes:
 
 def _paths_name(signal: Signal) -> str:
     return f"paths {signal.symbol} {signal.timeframe}"
-
-
-@dataclass(frozen=True)
-class Owner:
-    """Whose journal this is."""
-
-    login: int
-    server: str
-    instance: str
-    paper_balance: float | None  # at the start
-
-    def __str__(self) -> str:
-        kind = "live" if self.paper_balance is None else f"paper, starting with {self.paper_balance:,.2f},"
-        return f'instance "{self.instance}", {kind} on account {self.login} at {self.server}'
