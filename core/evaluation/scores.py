@@ -1,5 +1,6 @@
 """Scores of quantile forecasts of the log return, with intervals. N: origins, H: horizon, Q: levels, R: resamples."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,7 +15,6 @@ FEWEST_CALLS = 100  # for a score of direction to be shown. Luck moves the hit r
 _LEVELS = np.array(LEVELS)
 _LOW, _MEDIAN, _HIGH = (LEVELS.index(level) for level in (0.1, 0.5, 0.9))
 _RESAMPLES = 1000
-_MOST_GROUPS = 2000
 
 
 def crps(quantiles: Floats, outcomes: Floats) -> Floats:
@@ -37,18 +37,28 @@ class Estimate(NamedTuple):
     error: Floats  # the standard error
 
 
+def stationary_bootstrap(count: int, mean_block: int, resamples: int) -> Iterator[Ints]:
+    """Yield the indices of each resample: blocks of random length that wrap round (Politis and Romano, 1994). [N].
+
+    These are the draws of arch's `StationaryBootstrap` at seed 0. Importing that would cost the dashboard 95 MB.
+    """
+    random, places = np.random.default_rng(0), np.arange(count)
+    for _ in range(resamples):
+        jumps, starts_block = random.integers(count, size=count), random.random(count) <= 1 / mean_block
+        start = np.maximum.accumulate(places * starts_block)
+        yield (jumps[start] + places - start) % count
+
+
 class Resampler:
     """A block bootstrap of the origins. All scores of a market share its draws, so that ratios keep their pairing."""
 
-    def __init__(self, count: int, overlap: int) -> None:
-        from arch.bootstrap import StationaryBootstrap
-
-        size = -(-count // _MOST_GROUPS)  # neighbours go together in any case, so they can be summed first
+    def __init__(self, count: int, overlap: int, most_groups: int = 2000) -> None:
+        size = -(-count // most_groups)  # neighbours go together in any case, so they can be summed first
         self._starts = np.arange(0, count, size)
         groups = len(self._starts)
         block = max(1, round(max(3 * overlap, count ** (1 / 3)) / size))
-        draws = StationaryBootstrap(block, np.arange(groups), seed=0).bootstrap(_RESAMPLES)
-        self._counts = np.array([np.ones(groups), *(np.bincount(drawn[0], minlength=groups) for drawn, _ in draws)])
+        draws = stationary_bootstrap(groups, block, _RESAMPLES)
+        self._counts = np.array([np.ones(groups), *(np.bincount(drawn, minlength=groups) for drawn in draws)])
 
     def ratio(self, above: Floats, below: Floats | None = None) -> Estimate:
         """Estimate the sum of `above` over the sum of `below`, or else the mean of `above`. [N, H]."""

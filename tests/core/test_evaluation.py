@@ -3,6 +3,7 @@ from statistics import NormalDist
 
 import numpy as np
 import pytest
+from arch.bootstrap import StationaryBootstrap
 from distributed import LocalCluster, get_task_stream
 from scipy.stats import spearmanr
 
@@ -10,7 +11,7 @@ from bridge.reporting.evaluation import evaluation_page
 from core import BarcastError, evaluate, load_model
 from core.evaluation import ForecastCache, choose_origins, crps, judge, study, walk_forward
 from core.evaluation.request import score_cells
-from core.evaluation.scores import Resampler, score
+from core.evaluation.scores import Resampler, score, stationary_bootstrap
 from core.evaluation.walk import Walk, walk
 from core.models.forecast import LEVELS
 from core.models.options import ForecastOptions
@@ -130,6 +131,12 @@ def test_scores_agree_with_their_definitions_and_intervals_with_theory():
     assert scores.error_ratio.value == pytest.approx(np.abs(noise).sum() / np.abs(outcomes).sum())
     assert scores.volatility_loss.value == pytest.approx(0, abs=1e-9)
     assert scores.coverage_80.high - scores.coverage_80.low == pytest.approx(2 * 1.96 * (0.16 / 4000) ** 0.5, rel=0.2)
+
+
+@pytest.mark.parametrize(("count", "mean_block"), [(1, 1), (5, 9), (300, 1), (300, 7)])
+def test_the_bootstrap_makes_the_draws_of_arch(count, mean_block):
+    expected = [drawn[0] for drawn, _ in StationaryBootstrap(mean_block, np.arange(count), seed=0).bootstrap(50)]
+    np.testing.assert_array_equal(list(stationary_bootstrap(count, mean_block, 50)), expected)
 
 
 @pytest.fixture(scope="module")
