@@ -1,7 +1,4 @@
-"""Keeps a journal that runs for years at a bounded size. Fills, and the signals that opened or closed, always stay.
-
-The SQLite file under the journal: opening, migrating, committing, and saying what went wrong.
-"""
+"""The SQLite file under the journal: opening, migrating, committing, pruning, and saying what went wrong."""
 
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
@@ -80,14 +77,27 @@ class Database:
 
     def check(self) -> None:
         """Read every page, and raise if any is damaged."""
-        if (verdict := self.query("PRAGMA quick_check(1)")[0][0]) != "ok":
+        if (verdict := self.value("PRAGMA quick_check(1)")) != "ok":
             raise self.damaged(" ".join(verdict.split()))
+
+    def freeze(self) -> None:
+        """Make all later reads see the journal as of one moment, whatever is committed meanwhile."""
+        self.query("BEGIN")
+
+    def clear(self) -> None:
+        for (table,) in self.query("SELECT name FROM sqlite_schema WHERE type = 'table'"):
+            self.query(f"DELETE FROM {table}")
 
     def query(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
         try:
             return self._connection.execute(sql, values).fetchall()
         except sqlite3.Error as error:
             raise self._explain(error) from None
+
+    def value(self, sql: str, values: Sequence[object] = (), default: Any = None) -> Any:
+        """Return the first cell of the answer, or `default` if it has no row."""
+        rows = self.query(sql, values)
+        return rows[0][0] if rows else default
 
     def write(self, sql: str, row: Sequence[object]) -> None:
         """Add a row that nothing needs an answer from."""
@@ -98,6 +108,10 @@ class Database:
             self._connection.executemany(sql, rows)
         except sqlite3.Error as error:
             raise self._explain(error) from None
+
+    @property
+    def has_state(self) -> bool:
+        return bool(self.query("SELECT 1 FROM state LIMIT 1"))
 
     def recall(self, name: str, kind: type[T]) -> T | None:
         """Return the state last committed under `name`."""
@@ -140,7 +154,7 @@ class Database:
         self.query("INSERT OR REPLACE INTO state VALUES (?, ?)", (name, state.decode()))
 
     def _migrate(self) -> None:
-        [(application_id,)], [(version,)] = self.query("PRAGMA application_id"), self.query("PRAGMA user_version")
+        application_id, version = self.value("PRAGMA application_id"), self.value("PRAGMA user_version")
         if application_id != APPLICATION_ID and self.query("SELECT 1 FROM sqlite_schema"):
             raise UnusableJournalError(
                 f"{self.path} is some other program's database. Move it, or choose another home."
@@ -176,6 +190,7 @@ def damage(path: Path, cause: str) -> JournalError:
 
 
 def prune_market(journal: Database, symbol: str, timeframe: Timeframe) -> None:
+    """Keep a journal that runs for years at a bounded size. Fills, and the signals that traded, always stay."""
     market, key = "symbol = ?1 AND timeframe = ?2", (symbol, timeframe.name)
     oldest_forecast = f"SELECT bar_time FROM forecasts WHERE {market} ORDER BY 1 DESC LIMIT 1 OFFSET ?3 - 1"
     journal.query(f"DELETE FROM forecasts WHERE {market} AND bar_time < ({oldest_forecast})", (*key, FORECASTS_KEPT))

@@ -1,14 +1,19 @@
 """What the engine writes down, and reads back after a restart."""
 
 import logging
+import re
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from bridge.journal.dealings import Dealings
 from core.market.clock import ServerTime
 from core.market.timeframes import Timeframe
 from strategies.account import Account
+from strategies.limits import RiskLimits
 from strategies.signal import Entry, Mode, Signal, Target
 
 if TYPE_CHECKING:
@@ -17,6 +22,9 @@ if TYPE_CHECKING:
     from core.models.forecast import Forecast
 
 _PATHS_KEPT = 16
+_SIGNAL_NOTE = re.compile(
+    r"-(\d+)(?: (\w+))?: (.*?)(?:(?:; |(?<=: ))return code (\d+))?(?:(?:; |(?<=: ))deal (.*))?", re.S
+)
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +41,61 @@ class Owner:
     def __str__(self) -> str:
         kind = "live" if self.paper_balance is None else f"paper, starting with {self.paper_balance:,.2f},"
         return f'instance "{self.instance}", {kind} on account {self.login} at {self.server}'
+
+
+@dataclass
+class ReplayProgress:
+    """What is being replayed, and the moment to carry on from."""
+
+    NAME: ClassVar = "replay"
+
+    inputs: dict[str, str]
+    time: ServerTime = -(1 << 62)
+    is_finished: bool = False  # then it is played afresh, since a strategy may read files that no one knows of
+
+    def reach(self, time: ServerTime) -> None:
+        self.time = time
+
+    def finish(self, journal: "Journal") -> None:
+        self.is_finished = True
+        journal.store(self.NAME, self)
+        journal.commit()
+
+
+@dataclass(frozen=True)
+class ReplayTerms:
+    """The settings that a viewer needs to show a replay's account."""
+
+    NAME: ClassVar = "replay terms"
+
+    risk: RiskLimits
+    currency: str
+
+
+class SignalNote(NamedTuple):
+    """What an executor or the EA has said about one signal. Its text is a stored format, written and read here."""
+
+    symbol: str
+    sequence: int
+    why: str
+    status: str = ""  # the EA's, or the action of an order that failed
+    code: int = 0  # the broker's return code to the EA's latest order
+    deals: tuple[str, ...] = ()
+
+    @property
+    def detail(self) -> str:
+        parts = (self.why, self.code and f"return code {self.code}", *(f"deal {deal}" for deal in self.deals))
+        return "; ".join(part for part in parts if part)
+
+    def __str__(self) -> str:
+        return f"{self.symbol}-{self.sequence}{self.status and ' '}{self.status}: {self.detail}"
+
+    @classmethod
+    def parse(cls, symbol: str, text: str) -> "SignalNote | None":
+        if (found := _SIGNAL_NOTE.fullmatch(text.removeprefix(symbol))) is None:
+            return None
+        sequence, status, why, code, deals = found.groups("")
+        return cls(symbol, int(sequence), why, status, int(code or 0), tuple(deals.split("; deal ")) if deals else ())
 
 
 @dataclass(frozen=True)
@@ -152,6 +215,37 @@ class Journal(Dealings):
         row = (time, kind, symbol, message, message if once else None)
         if self.query("INSERT OR IGNORE INTO events VALUES (NULL, ?, ?, ?, ?, ?) RETURNING id", row):
             log.log(logging.WARNING if kind in ("trouble", "halted") else logging.INFO, "%s: %s", kind, message)
+
+    def note_on_signal(self, time: ServerTime, kind: str, note: SignalNote) -> None:
+        self.note(time, kind, note.symbol, str(note), once=True)
+
+
+class BacktestJournal(Journal):
+    """Nothing outside it depends on what it holds, so it need not commit before each order, nor write row by row."""
+
+    steps_kept = slice(-1, None)  # the end of the horizon, which is what a strategy reads. All would be 4 KB a bar.
+
+    def __init__(self, path: Path) -> None:
+        self._unwritten: defaultdict[str, list[Sequence[object]]] = defaultdict(list)  # by their statement
+        super().__init__(path, durable=False)
+
+    def write(self, sql: str, row: Sequence[object]) -> None:
+        self._unwritten[sql].append(row)
+
+    def query(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
+        self._catch_up()
+        return super().query(sql, values)
+
+    def commit(self) -> None:
+        """Wait for `save`."""
+
+    def save(self) -> None:
+        self._catch_up()
+        super().commit()
+
+    def _catch_up(self) -> None:
+        while self._unwritten:
+            self.write_many(*self._unwritten.popitem())
 
 
 def _blob(numbers: "Floats") -> bytes:
