@@ -1,8 +1,7 @@
-"""The folder that holds one instance's journal, logs and health report.
+"""An instance's home folder, with the two files through which other processes steer and watch it.
 
-What a running Barcast says about itself. It lies beside the journal, so that it can tell of a broken one.
-
-What the user has asked for from another shell. It is a file of its own, so that it works whatever else is broken.
+The control file holds the user's halt, and the health report what the loop last saw. Both lie beside the journal, so
+that they work when that is broken.
 """
 
 import threading

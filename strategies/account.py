@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
+from core.errors import BarcastError
 from core.market.clock import ServerTime
 
 
@@ -28,6 +29,36 @@ class Calculator(Protocol):
     def profit(self, symbol: str, lots: float, open_price: float, close_price: float) -> float: ...
 
     def margin(self, symbol: str, lots: float, price: float) -> float: ...
+
+
+class LotValue(NamedTuple):
+    """What one lot of a symbol earns, and the margin that it takes, at one price."""
+
+    price: float
+    money_per_price: float
+    margins: Mapping[int, float]  # by side, where it is known. Closing needs neither.
+    own_rate_power: int = 0  # -1 if profit is converted at the symbol's own price, as USDJPY's is to dollars
+
+    def rate_at(self, price: float) -> float:
+        """Return the exchange rate at `price`, against that at this one."""
+        return (price / self.price) ** self.own_rate_power if self.own_rate_power else 1.0
+
+
+class LotValues(dict[str, LotValue]):
+    """A `Calculator` that needs no terminal, by symbol."""
+
+    def __missing__(self, symbol: str) -> LotValue:
+        raise BarcastError(f"The terminal cannot work out the profit of {symbol}.")
+
+    def profit(self, symbol: str, lots: float, open_price: float, close_price: float) -> float:
+        lot = self[symbol]
+        return (close_price - open_price) * lots * lot.money_per_price * lot.rate_at(close_price)
+
+    def margin(self, symbol: str, lots: float, price: float) -> float:
+        lot = self[symbol]
+        if (margin := lot.margins.get(direction_of(lots))) is None:
+            raise BarcastError(f"The terminal cannot work out the margin of {symbol}.")
+        return abs(lots) * margin * price / lot.price * lot.rate_at(price)
 
 
 def money_per_price(symbol: str, price: float, calculator: Calculator) -> float:

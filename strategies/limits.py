@@ -1,7 +1,4 @@
-"""The daily loss limit and the maximum drawdown, as floors below which equity must not fall.
-
-The user's risk limits.
-"""
+"""The user's risk limits. The daily loss limit and the maximum drawdown become floors under the equity."""
 
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal, NamedTuple
@@ -40,8 +37,8 @@ class RiskLimits(Parameters):
     max_entries_per_hour: int = Field(120, ge=1, description="Most positions opened in any hour.")
     cooldown_bars: int = Field(1, ge=0, le=1000, description="Signals that open nothing after a stop.")
     flat_before_weekend: TimeOfDay | None = Field(None, description="Close on Friday, unless it trades at weekends.")
-    min_stop_ranges: float = Field(1.5, ge=0.5, le=100, description="Nearest stop, in average bar ranges.")
-    min_stop_spreads: float = Field(4, ge=2, le=1000, description="Nearest stop, in spreads.")
+    min_stop_ranges: float = Field(1.5, ge=0.5, le=100, description="Nearest stop-loss, in ATRs of 20 bars.")
+    min_stop_spreads: float = Field(4, ge=2, le=1000, description="Nearest stop-loss, in spreads.")
     daily_loss: Annotated[DailyLoss, _PERCENT_ALONE] | None = None
     drawdown: Annotated[Drawdown, _PERCENT_ALONE] | None = None
     initial_capital: float | None = Field(None, gt=0, description="The default is the equity at the first start.")

@@ -1,7 +1,4 @@
-"""All that a decision about one symbol may know.
-
-The state of a market that sizing needs. It comes from closed bars alone, so that history and live agree.
-"""
+"""The snapshot that a decision about one symbol is made from. Its prices come from closed bars alone."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +14,6 @@ from core.market.clock import DAY, ServerTime
 from strategies.account import Account, Calculator, Position, direction_of
 from strategies.contract import Contract
 from strategies.limits import Floor, RiskLimits
-from strategies.portfolio import Commitment
 
 RECENT_BARS = 20
 RAW_POINTS = 2  # a spread that comes down to this can come down to 0
@@ -68,7 +64,7 @@ class Conditions(NamedTuple):
     """All three are prices or price distances."""
 
     bid: float
-    average_range: float
+    atr: float  # the average true range of the last `RECENT_BARS`
     spread: float
 
     @classmethod
@@ -85,6 +81,18 @@ class Conditions(NamedTuple):
     def price_for(self, lots: float) -> float:
         """Return the price at which `lots` would trade. Bars are bid prices."""
         return self.bid + self.spread if lots > 0 else self.bid
+
+
+@dataclass(frozen=True, slots=True)
+class Commitment:
+    """An open position, or a signal that may still open one."""
+
+    contract: Contract
+    lots: float
+    price: float
+    stop: float
+    profit: float = 0.0  # what equity already counts of it
+    is_open: bool = True
 
 
 @dataclass(frozen=True, slots=True)

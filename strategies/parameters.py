@@ -1,7 +1,4 @@
-"""The base of every group of settings, and the values that are written as text and used as something else.
-
-The hours of the day in which a market may open positions.
-"""
+"""The base of every group of settings, and the values that are written as text, such as trading sessions."""
 
 import re
 from collections.abc import Callable

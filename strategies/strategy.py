@@ -65,14 +65,3 @@ class Strategy(Parameters):
                 return View(int(side), self.stop_deviations * deviation, reason[:200])
             case other:
                 raise BarcastError(f"{self.name} must return a side (1, -1 or 0) and a reason, not {other!r}.")
-
-
-def with_hysteresis(
-    held: int, strength: float, net: float, enter_at: float, exit_at: float, facts: str
-) -> tuple[int, str]:
-    """Keep a side while the signed `strength` is past `exit_at`. Take one when its `net` size reaches `enter_at`."""
-    if held and held * strength > exit_at:
-        return held, f"hold: {facts}"
-    if strength and net >= enter_at:
-        return (1, f"buy: {facts}") if strength > 0 else (-1, f"sell: {facts}")
-    return 0, f"{'close' if held else 'no trade'}: {facts}"

@@ -10,25 +10,21 @@ from strategies.orders import tightest
 from strategies.signal import Target
 from strategies.sizing import enter
 from strategies.stops import stop_price
-from strategies.strategy import Outlook, Strategy, View
+from strategies.strategy import Outlook, Strategy
 
 
-def take_view(strategy: Strategy, bars: Bars, forecast: Forecast, now: MarketState) -> View | None:
-    """Return None if the forecast is not finite."""
+def choose_target(
+    strategy: Strategy, bars: Bars, forecast: Forecast, now: MarketState, entry_limits: Callable[[], EntryLimits]
+) -> Target:
+    """`entry_limits` is asked only if the strategy wants a new position."""
     if not forecast.is_finite:
-        return None
-    return strategy.view(Outlook(bars, forecast, now.held_direction, round_trip_cost(now)))
-
-
-def choose_target(strategy: Strategy, view: View | None, now: MarketState, room: Callable[[], EntryLimits]) -> Target:
-    """`room` is asked only if the strategy wants a new position."""
-    if view is None:
         return keep(now.held, "the forecast is not finite")
+    view = strategy.view(Outlook(bars, forecast, now.held_direction, round_trip_cost(now)))
     if view.direction == 0:
         return Target(view.reason)
     if view.direction == now.held_direction:
         return keep(now.held, view.reason, stop_price(view, now) if strategy.trails else 0.0)
-    return enter(view, strategy.reward_to_risk, now, room())
+    return enter(view, strategy.reward_to_risk, now, entry_limits())
 
 
 def keep(held: Sequence[Position], reason: str, new_stop: float = 0.0) -> Target:

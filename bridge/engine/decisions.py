@@ -1,53 +1,19 @@
-"""Gathers what the pure decision needs from the terminal, the journal and the other markets.
+"""Takes the snapshot that a decision needs from the terminal, the journal and the other markets."""
 
-Calculators that spare a terminal its calls.
-"""
-
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
-from functools import cache, cached_property, partial
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from bridge.engine.guard import Guard
 from bridge.engine.market import Due, Market
 from bridge.journal import Journal
-from bridge.terminal.protocol import Sum, Terminal, TerminalLostError
+from bridge.terminal.protocol import Terminal
 from core.market.clock import HOUR, ServerTime
 from core.models.forecast import Forecast
-from strategies.account import Account, Calculator, Cause, direction_of
-from strategies.market_state import Conditions, EntryLimits, MarketState
-from strategies.portfolio import Commitment
+from strategies.account import Account, Cause, direction_of
+from strategies.market_state import Commitment, Conditions, EntryLimits, MarketState
 from strategies.signal import Signal, Target
-from strategies.strategy import View
-from strategies.targets import choose_target, round_trip_cost, take_view
-
-
-class Remembering:
-    """It asks each question once. Every new position asks about all the others."""
-
-    def __init__(self, calculator: Calculator) -> None:
-        self._profit, self._margin = cache(calculator.profit), cache(calculator.margin)
-
-    def profit(self, symbol: str, lots: float, open_price: float, close_price: float) -> float:
-        return self._profit(symbol, lots, open_price, close_price)
-
-    def margin(self, symbol: str, lots: float, price: float) -> float:
-        return self._margin(symbol, lots, price)
-
-
-class Listening:
-    """It notes the questions and answers 0, so all that is worked out with it must be thrown away."""
-
-    def __init__(self) -> None:
-        self.asked: list[Sum] = []
-
-    def profit(self, symbol: str, lots: float, open_price: float, close_price: float) -> float:
-        self.asked.append(Sum("profit", symbol, lots, (open_price, close_price)))
-        return 0.0
-
-    def margin(self, symbol: str, lots: float, price: float) -> float:
-        self.asked.append(Sum("margin", symbol, lots, (price,)))
-        return 0.0
+from strategies.targets import choose_target
 
 
 def reason_to_be_flat(market: Market, guard: Guard, now: ServerTime, account: Account) -> str:
@@ -66,10 +32,11 @@ class Ready(NamedTuple):
 
 
 class Decisions:
-    """The decisions of one moment."""
+    """The decisions of one moment. The terminal is asked once, before the first, what a lot of each symbol is worth."""
 
     def __init__(
         self,
+        ready: Sequence[Ready],
         markets: Sequence[Market],
         terminal: Terminal,
         journal: Journal,
@@ -80,65 +47,27 @@ class Decisions:
         self._markets, self._terminal, self._journal, self._guard = markets, terminal, journal, guard
         self._account, self._now = account, now
         self._waiting: dict[tuple[str, int], Commitment | None] = {}  # by signal
-        self._situations: dict[Market, MarketState] = {}
-        self._views: dict[Market, View | None] = {}
         self._decided: set[Market] = set()
-        self._calculator = Remembering(terminal) if len(markets) > 1 else terminal
-
-    def reading_ahead(self, ready: Sequence[Ready]) -> AbstractContextManager[None]:
-        """Return a block in which to ask for these markets' targets, with the terminal's sums fetched in bulk."""
-        return self._terminal.reading_sums(self._sums(self._ask_cost, ready), self._sums(self._ask_size, ready))
+        prices = {held.symbol: held.open_price for held in account.positions}
+        for market in markets:
+            if market.signal and (entry := market.signal.target.entry):
+                prices[market.symbol] = entry.highest_price
+        prices |= {one.market.symbol: one.due.bars.close.item(-1) for one in ready if one.market.chosen.trade}
+        self._lot_values = terminal.lot_values({symbol: price for symbol, price in prices.items() if price > 0})
 
     def target(self, ready: Ready) -> Target:
-        market = ready.market
-        if why := self._reason_for_no_view(market):
+        market, bars = ready.market, ready.due.bars
+        if not market.chosen.trade:
+            return Target("this market only forecasts")
+        if why := reason_to_be_flat(market, self._guard, self._now, self._account):
             return Target(why)
-        situation = self._situation(ready)
-        target = choose_target(market.strategy, self._view(ready, situation), situation, partial(self._room, *ready))
+        contract = self._terminal.contract(market.symbol)
+        state = MarketState(contract, Conditions.after(bars, contract), self._account, self._lot_values, market.limits)
+        target = choose_target(market.strategy, bars, ready.forecast, state, partial(self._entry_limits, *ready))
         self._decided.add(market)
         return target
 
-    def _reason_for_no_view(self, market: Market) -> str:
-        if not market.chosen.trade:
-            return "this market only forecasts"
-        return reason_to_be_flat(market, self._guard, self._now, self._account)
-
-    def _situation(self, ready: Ready) -> MarketState:
-        if (market := ready.market) not in self._situations:
-            contract = self._terminal.contract(market.symbol)
-            conditions = Conditions.after(ready.due.bars, contract)
-            self._situations[market] = MarketState(contract, conditions, self._account, self._calculator, market.limits)
-        return self._situations[market]
-
-    def _view(self, ready: Ready, situation: MarketState) -> View | None:
-        """A strategy is asked once."""
-        if (market := ready.market) not in self._views:
-            self._views[market] = take_view(market.strategy, ready.due.bars, ready.forecast, situation)
-        return self._views[market]
-
-    def _sums(self, ask: Callable[[Ready, Listening], None], ready: Sequence[Ready]) -> Iterator[Sum]:
-        listening = Listening()
-        for one in ready:
-            try:
-                if not self._reason_for_no_view(one.market):
-                    ask(one, listening)
-            except TerminalLostError:
-                raise
-            except Exception:  # it comes again when the market's target is asked for
-                continue
-        yield from listening.asked
-
-    def _ask_cost(self, ready: Ready, listening: Listening) -> None:
-        round_trip_cost(self._situation(ready)._replace(calculator=listening))
-
-    def _ask_size(self, ready: Ready, listening: Listening) -> None:
-        situation = self._situation(ready)
-        view = self._view(ready, situation)
-        choose_target(
-            ready.market.strategy, view, situation._replace(calculator=listening), partial(EntryLimits, self._now)
-        )
-
-    def _room(self, market: Market, due: Due, forecast: Forecast) -> EntryLimits:
+    def _entry_limits(self, market: Market, due: Due, forecast: Forecast) -> EntryLimits:
         next_open = int(forecast.times[0].astype(int))
         expiry, first_chance = market.timeframe.close_time(next_open), max(due.since, next_open)
         deadline, weekend = market.chosen.hours.deadline(first_chance, expiry), market.weekend_start(first_chance)

@@ -1,7 +1,4 @@
-"""The one loop: closed bars, forecast, strategy, risk, journal, signal file, executor.
-
-What is wrong just now. Each trouble is journalled when it starts and when it ends, not at every poll.
-"""
+"""The one loop. A bar goes through `market`, `forecasting` and `decisions`, into the journal, and to the executor."""
 
 import logging
 import math
@@ -40,6 +37,8 @@ def describe(error: Exception) -> str:
 
 
 class Troubles:
+    """What is wrong just now. Each trouble is journalled when it starts and when it ends, not at every poll."""
+
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self.current: dict[str, str] = {}
@@ -80,10 +79,10 @@ class Engine:
         markets: Sequence[Market],
         terminal: Terminal,
         journal: Journal,
-        desk: Execution,
+        execution: Execution,
         troubles: Troubles | None = None,
     ) -> None:
-        self.markets, self.desk = markets, desk
+        self.markets, self.execution = markets, execution
         self._terminal, self._journal, self._troubles = terminal, journal, troubles
         self._traded = [market for market in markets if market.chosen.trade]
         self._watched = [(market.symbol, market.timeframe) for market in markets]
@@ -91,7 +90,7 @@ class Engine:
         # A crash may have come between the journal and the file.
         self._unpublished = {market: journal.forecast_behind(market.signal) for market in markets if market.signal}
         self._outdated = set(filter(self._is_outdated, markets))
-        if orphans := self.orphans(desk.broker.account()):
+        if orphans := self.orphans(execution.broker.account()):
             raise BarcastError(orphans)
 
     def orphans(self, account: Account) -> str:
@@ -109,13 +108,14 @@ class Engine:
         self._failed.clear()
         ready = self._forecasts(now)
         # Read after the models have run, which can take seconds.
-        now, account = self._terminal.now(), self.desk.broker.account()
-        self.desk.guard.watch(account, now, self._terminal.clock_rule())
+        now, account = self._terminal.now(), self.execution.broker.account()
+        self.execution.guard.watch(account, now, self._terminal.clock_rule())
         if ready:
-            decisions = Decisions(self._traded, self._terminal, self._journal, self.desk.guard, account, now)
-            with decisions.reading_ahead(ready):
-                for one in ready:
-                    self._attempt(one.market, self._decide, decisions, one, account)
+            decisions = Decisions(
+                ready, self._traded, self._terminal, self._journal, self.execution.guard, account, now
+            )
+            for one in ready:
+                self._attempt(one.market, self._decide, decisions, one, account)
             self._journal.add_equity(now, account)
         for market in self.markets:
             self._overrule(market, account, now)
@@ -123,7 +123,7 @@ class Engine:
         self._journal.commit()
 
         for market in list(self._unpublished):
-            if market not in waiting or self.desk.mode is not Mode.EXPERT:  # the EA acts on what is published
+            if market not in waiting or self.execution.mode is not Mode.EXPERT:  # the EA acts on what is published
                 self._attempt(market, self._publish)
         for market in self._traded:
             if market.signal and market not in waiting:
@@ -136,10 +136,10 @@ class Engine:
         return account
 
     def _handing_over(self, account: Account, now: ServerTime) -> set[Market]:
-        if (handover := self.desk.handover) is None:
+        if (handover := self.execution.handover) is None:
             return set()
         waiting = {market for market in self._traded if handover.is_pending(market.symbol, account, now)}
-        return set() if self.desk.guard.flatten and handover.lets_closes_pass else waiting
+        return set() if self.execution.guard.flatten and handover.lets_closes_pass else waiting
 
     def _attempt(self, market: Market, work: Callable[[Market, *Arguments], T], *arguments: *Arguments) -> T | None:
         if self._troubles is None:
@@ -192,7 +192,7 @@ class Engine:
     def _overrule(self, market: Market, account: Account, now: ServerTime) -> None:
         """Replace a signal that must not wait for the next bar."""
         signal, held = market.signal, account.held(market.symbol) if market.chosen.trade else []
-        why = reason_to_be_flat(market, self.desk.guard, now, account) if market.chosen.trade else ""
+        why = reason_to_be_flat(market, self.execution.guard, now, account) if market.chosen.trade else ""
         if market in self._outdated:
             target = Target(why) if why else keep(held, "the settings have changed")
         elif why and (signal.target.lots if signal else held):
@@ -227,7 +227,7 @@ class Engine:
         return signal
 
     def _mode_of(self, market: Market) -> Mode:
-        return self.desk.mode if market.chosen.trade else Mode.FORECAST
+        return self.execution.mode if market.chosen.trade else Mode.FORECAST
 
     def _is_outdated(self, market: Market) -> bool:
         """Whether its last signal is from other settings: another mode, or before another timeframe took over."""
@@ -238,8 +238,8 @@ class Engine:
     def _publish(self, market: Market) -> None:
         assert market.signal is not None
         digits = self._terminal.contract(market.symbol).digits
-        self.desk.files.publish(market.signal, self._unpublished[market], digits)
+        self.execution.files.publish(market.signal, self._unpublished[market], digits)
         del self._unpublished[market]
 
     def _pursue(self, market: Market, signal: Signal, account: Account) -> None:
-        self.desk.executor.pursue(signal, account)
+        self.execution.executor.pursue(signal, account)

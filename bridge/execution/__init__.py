@@ -1,1 +1,1 @@
-"""Who moves the account to a signal's target."""
+"""Moves the account to a signal's target, and reconciles orders whose outcome is unknown."""

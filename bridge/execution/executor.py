@@ -1,7 +1,4 @@
-"""Execution by the expert advisor. It reads the signal files itself, so all that is left is to hear its answers.
-
-Sends a broker the orders that reach a signal's target. The paper account and direct execution both use it.
-"""
+"""The two ways to reach a signal's target: send a broker the orders, or leave that to the expert advisor."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -47,25 +44,27 @@ class _Setback:
 class OrderExecutor:
     def __init__(self, broker: Broker, terminal: Terminal, journal: Journal, no_entry: Callable[[], str]) -> None:
         self._broker, self._terminal, self._journal, self._no_entry = broker, terminal, journal, no_entry
-        self._doubts = Reconciliation(journal)
+        self._reconciliation = Reconciliation(journal)
         self._setbacks: dict[tuple[str, Action], _Setback] = {}
 
     def pursue(self, signal: Signal, account: Account) -> None:
-        if self._plan(signal, account) is None:
-            return
-        for _ in range(_MOST_ORDERS_AT_ONCE):
+        is_remote, order = self._broker.is_remote, self._plan(signal, account)
+        for sent in range(_MOST_ORDERS_AT_ONCE if order else 0):
             # Other symbols' orders take time, and a close sent for a position that has gone can open a new one.
-            account = self._broker.account(signal.symbol)
-            order = self._plan(signal, account)
+            if sent or is_remote:
+                account = self._broker.account(signal.symbol)
+                order = self._plan(signal, account)
             if order is None or not self._send(order, signal, account):
+                return
+            if order.action is not Action.CLOSE and not is_remote:  # a real broker may have dropped the stop
                 return
 
     def _plan(self, signal: Signal, account: Account) -> Order | None:
         symbol, now = signal.symbol, self._terminal.now()
-        self._doubts.review(symbol, account, now)
+        self._reconciliation.review(symbol, account, now)
         if not (account.held(symbol) or signal.target.entry):
             return None
-        quote, is_closing = self._terminal.quote(symbol), Action.CLOSE in self._doubts.about(symbol)
+        quote, is_closing = self._terminal.quote(symbol), Action.CLOSE in self._reconciliation.about(symbol)
         for order in self._choices(signal, account, quote, now):
             if (order.action is Action.PROTECT or not is_closing) and not self._is_pausing(order, signal, quote, now):
                 return order
@@ -94,7 +93,7 @@ class OrderExecutor:
         if self._journal.has_tried_entry(signal) or self._journal.has_had_its_position(signal):
             return False
         symbol = signal.symbol
-        earlier = "an earlier order's outcome is unknown" if self._doubts.about(symbol) else ""
+        earlier = "an earlier order's outcome is unknown" if self._reconciliation.about(symbol) else ""
         if why := entry_obstacle(signal, quote, now) or earlier or account.blocked.get(symbol) or self._no_entry():
             self._journal.note(now, "waiting", symbol, f"{signal.id}: {why}", once=True)
         return not why
@@ -119,12 +118,12 @@ class OrderExecutor:
         # Whatever goes wrong from here on, the order is on record as one that may have happened.
         sent = journal.add_order(now, signal, order, held, Outcome(Status.UNKNOWN, "no answer"))
         journal.commit()
-        self._doubts.add(sent)
+        self._reconciliation.add(sent)
         outcome = self._broker.send(order, signal)
         journal.set_outcome(sent, outcome)
-        self._doubts.drop(sent)
+        self._reconciliation.drop(sent)
         if outcome.status in UNCONFIRMED:
-            self._doubts.add(sent._replace(cancelled=outcome.cancelled))
+            self._reconciliation.add(sent._replace(cancelled=outcome.cancelled))
         has_worked = outcome.status is Status.ACCEPTED
         if not has_worked:
             journal.note(now, "order", order.symbol, f"{signal.id} {order.action}: {outcome.message}", once=True)
@@ -140,6 +139,8 @@ class OrderExecutor:
 
 
 class ExpertExecutor:
+    """The EA reads the signal files itself, so all that is left is to hear its answers."""
+
     def __init__(self, folder: Path, terminal: Terminal, journal: Journal) -> None:
         self._folder, self._terminal, self._journal = folder, terminal, journal
         self._heard: dict[str, Acknowledgement] = {}

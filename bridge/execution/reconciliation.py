@@ -1,6 +1,6 @@
-"""The change between the EA and direct orders. Neither knows what the other has just sent, so the new one waits.
+"""Reconciliation of orders that may be on their way: our unconfirmed ones, and those of the executor before us.
 
-Orders whose outcome is not certain. They are settled from positions and deals, and never just sent again.
+They are settled from the broker's positions and deals, and never just sent again.
 """
 
 from collections.abc import Iterable
@@ -42,25 +42,25 @@ class _Unconfirmed:
 class Reconciliation:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._doubts = [_Unconfirmed(sent) for sent in journal.unconfirmed_orders()]
+        self._unconfirmed = [_Unconfirmed(sent) for sent in journal.unconfirmed_orders()]
 
     def add(self, sent: SentOrder) -> None:
-        self._doubts.append(_Unconfirmed(sent))
+        self._unconfirmed.append(_Unconfirmed(sent))
 
     def drop(self, sent: SentOrder) -> None:
-        self._doubts = [doubt for doubt in self._doubts if doubt.sent.id != sent.id]
+        self._unconfirmed = [one for one in self._unconfirmed if one.sent.id != sent.id]
 
     def about(self, symbol: str) -> set[Action]:
-        return {doubt.sent.order.action for doubt in self._doubts if doubt.sent.order.symbol == symbol}
+        return {one.sent.order.action for one in self._unconfirmed if one.sent.order.symbol == symbol}
 
     def review(self, symbol: str, account: Account, now: ServerTime) -> None:
-        for doubt in [doubt for doubt in self._doubts if doubt.sent.order.symbol == symbol]:
-            sent = doubt.sent
+        for one in [one for one in self._unconfirmed if one.sent.order.symbol == symbol]:
+            sent = one.sent
             if symbol in account.blocked:  # the order may be working, or its position hidden
-                doubt.watch = Watch()
+                one.watch = Watch()
             if self._is_complete(sent, account):
                 outcome = Outcome(Status.DONE, cancelled=sent.cancelled)
-            elif not doubt.watch.look(now):
+            elif not one.watch.look(now):
                 continue
             elif dealt := self._journal.lots_dealt(sent):
                 outcome = Outcome(Status.DONE, cancelled=max(0.0, round(abs(sent.order.lots) - dealt, 8)))
@@ -89,6 +89,8 @@ class _State:
 
 
 class Handover:
+    """The change between the EA and direct orders. Neither knows what the other has just sent, so the new one waits."""
+
     def __init__(self, mode: Mode, journal: Journal, *, is_hedging: bool) -> None:
         self._mode, self._journal = mode, journal
         self.lets_closes_pass = is_hedging  # on a netting account a second close opens the other side

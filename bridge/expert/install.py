@@ -1,7 +1,4 @@
-"""Compiling the installed EA with the terminal's own MetaEditor.
-
-Finding a terminal's data folder, and copying the EA into it.
-"""
+"""Copies the EA into a terminal's data folder, and compiles it with that terminal's MetaEditor."""
 
 import os
 import re

@@ -14,12 +14,13 @@ from bridge.home import Control, Home
 from bridge.journal import Journal
 from bridge.journal.history import note_methods
 from bridge.journal.journal import Owner
-from bridge.live.evidence import method_of
 from bridge.mt5 import Facts, Mt5Terminal
 from bridge.mt5.broker import Mt5Broker, forbidden
 from bridge.simulation.paper import PaperBroker
 from bridge.terminal.protocol import Identity
+from config.markets import MarketSettings
 from config.schema import Settings
+from config.strategy import source_of
 from core.errors import BarcastError
 from core.forecaster import Forecaster
 from strategies.signal import Mode
@@ -81,3 +82,10 @@ def assemble(
     note_methods(journal, methods, terminal.now())
     handover = Handover(mode, journal, is_hedging=terminal.facts.hedging) if broker.is_remote else None
     return Engine(markets, terminal, journal, Execution(mode, broker, executor, guard, files, handover), troubles)
+
+
+def method_of(market: MarketSettings, settings: Settings, model: Forecaster) -> str:
+    """Return text that changes whenever the market's decisions would be made another way."""
+    modelled, strategy = market.model or settings.model, market.strategy or settings.strategy
+    options = modelled.model_dump_json(exclude={"name", "tokenizer", "members"}, exclude_defaults=True)
+    return f"{model.fingerprint} {options} {strategy.model_dump_json()} {source_of(strategy)}"

@@ -44,7 +44,7 @@ class Closer:
         self.is_waiting_to_close = False
 
     @property
-    def is_in_doubt(self) -> bool:
+    def has_unconfirmed_order(self) -> bool:
         return bool(self._journal.unconfirmed_orders())
 
     @property

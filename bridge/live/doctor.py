@@ -1,4 +1,4 @@
-"""Checks of all that `barcast run` needs. They change nothing, and may run beside it."""
+"""Checks of all that `barcast run` needs, and the evidence so far. They change nothing, and may run beside it."""
 
 import shutil
 import time
@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from bridge.engine.forecasting import calibration_store
 from bridge.engine.market import history_depth
 from bridge.expert import EXPERT_VERSION
 from bridge.expert.heartbeats import expert_problem
-from bridge.home import Health, why_unwritable
+from bridge.home import Health, Home, why_unwritable
 from bridge.journal import Journal
-from bridge.live.assembly import check_owner, signal_files
-from bridge.live.evidence import evidence
+from bridge.journal.history import TradingRecord, trading_record
+from bridge.live.assembly import check_owner, method_of, signal_files
 from bridge.live.instances import refuse_what_it_left_behind, unmanaged_positions
 from bridge.mt5 import Mt5Terminal, NotReadyError
 from bridge.mt5.broker import forbidden, missing_permission
@@ -23,10 +24,12 @@ from bridge.reporting.alerts.watcher import take_destinations, try_out
 from bridge.reporting.dashboard.access import access_for
 from bridge.setup import Setup
 from config.markets import MarketSettings
-from core.calibration import new_calibrator
+from core.calibration import Calibrator, new_calibrator
+from core.calibration.learners import EARNING_T
 from core.errors import BarcastError
 from core.forecaster import Forecaster
 from core.market.clock import format_time
+from core.models.forecast import Evidence
 from strategies.account import Account
 from strategies.market_state import Conditions, EntryLimits, MarketState
 from strategies.sizing import enter
@@ -35,6 +38,8 @@ from strategies.strategy import Outlook, View
 _LEAST_FREE_BYTES = 200_000_000
 _TICK_SECONDS = 5
 _HISTORY_SECONDS = 10
+
+_FEWEST_TRADES = 30
 
 
 @dataclass(frozen=True)
@@ -206,13 +211,55 @@ def _market(setup: Setup, terminal: Mt5Terminal, market: MarketSettings, model: 
             "has a suffix, or give the market `trade: false`."
         )
     balance = settings.paper.balance if settings.mode == "paper" else terminal.facts.equity
-    situation = MarketState(
-        contract, Conditions.after(bars, contract), Account(balance, balance, 0), terminal, settings.limits_for(symbol)
+    lot_values = terminal.lot_values({symbol: float(bars.close[-1])})
+    state = MarketState(
+        contract,
+        Conditions.after(bars, contract),
+        Account(balance, balance, 0),
+        lot_values,
+        settings.limits_for(symbol),
     )
     stop_distance = (market.strategy or settings.strategy).view(Outlook(bars, calibrated, 0, 0.0)).stop_distance
-    target = enter(View(sides[0], stop_distance, "a trade now"), None, situation, EntryLimits(expiry=0))
+    target = enter(View(sides[0], stop_distance, "a trade now"), None, state, EntryLimits(expiry=0))
     if not target.lots:
         raise BarcastError(f"It could not trade ({target.reason}). Raise the balance or that limit.")
     only = "" if len(sides) == 2 else f". The broker allows it {contract.trade_mode}"
     trade = f"{abs(target.lots):g} lots with commission of {contract.commission_in_words}"
     return f"{found}, a trade now would be {trade}{only}"
+
+
+def evidence(setup: Setup, market: MarketSettings, model: Forecaster) -> str:
+    """Look in this instance's journal, and in that of the paper.yaml beside its settings."""
+    found = []
+    for label, home in _homes(setup):
+        with Journal(home.journal, read_only=True) as journal:
+            stored = calibration_store(market, market.model or setup.settings.model, model, journal).load()
+            record = trading_record(journal, str(market), market.symbol, method_of(market, setup.settings, model))
+        if stored or record:
+            parts = [_of_forecasts(Calibrator(stored.memory).evidence)] if stored else []
+            found.append(f"{label}: {'; '.join([*parts, _of_trades(record)])}.")
+    return " ".join(found) or "NONE for this model and strategy. Run them on paper, and through evaluate and backtest."
+
+
+def _homes(setup: Setup) -> Iterator[tuple[str, Home]]:
+    homes = {setup.home: "This account"}
+    with suppress(BarcastError):
+        homes.setdefault(Setup.for_intervening(setup.path.with_name("paper.yaml")).home, "On paper")
+    return ((label, home) for home, label in homes.items() if home.journal.exists())
+
+
+def _of_forecasts(seen: Evidence) -> str:
+    skill = "some" if seen.direction_t > EARNING_T else "NO" if seen.outcomes else "NO test yet of"
+    return (
+        f"{skill} skill at direction over {seen.outcomes:,} outcomes (t = {seen.direction_t:.1f}), "
+        f"80% band covering {seen.coverage_80:.0%}"
+    )
+
+
+def _of_trades(record: TradingRecord | None) -> str:
+    if record is None or not record.trades:
+        return "no closed trades with this strategy"
+    meaning = (
+        "too few to tell" if record.trades < _FEWEST_TRADES else "within luck" if abs(record.t) < 2 else "beyond luck"
+    )
+    return f"{record.trades:,} trades since {format_time(record.since)} made {record.net:+,.2f}, which is {meaning}"

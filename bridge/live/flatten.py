@@ -129,7 +129,9 @@ def _close(instance: Instance, terminal: Mt5Terminal) -> tuple[Sequence[Position
             closer.close({position.symbol for position in account.positions}, account)
             if closer.is_waiting_to_close:
                 extra = 3 * WATCH_SECONDS
-            elif closer.is_in_doubt:  # a close of unknown outcome is watched for a minute before it is sent again
+            elif (
+                closer.has_unconfirmed_order
+            ):  # a close of unknown outcome is watched for a minute before it is sent again
                 extra = max(extra, WATCH_SECONDS)
             time.sleep(_PAUSE_SECONDS)
             with suppress(TerminalLostError, NotReadyError):

@@ -1,6 +1,6 @@
-"""`halt` and `resume`, from another shell. In a home that has run, they need neither the loop nor the terminal.
+"""Every Barcast that has run on an account from this PC, whatever it was called, and how to halt and resume it.
 
-Every Barcast that has run on an account from this PC, whatever it was called. Each left a signal folder.
+Each left a signal folder. From a home that has run, finding them needs neither the loop nor the terminal.
 """
 
 import time

@@ -1,7 +1,4 @@
-"""The process that trains a candidate and judges it: `python -m bridge.live.retraining_worker FOLDER`.
-
-One retraining, as the folder that the loop and the worker share.
-"""
+"""The process that trains a candidate and judges it, and the folder that it shares with the loop."""
 
 import os
 import sys

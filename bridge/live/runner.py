@@ -201,7 +201,7 @@ class Runner:
             terminal.refresh()
             self._engine = self._engine or self._start_engine()
             self._troubles.clear(terminal.now(), "the terminal")
-            self._look_for_strays(guard := self._engine.desk.guard)
+            self._look_for_strays(guard := self._engine.execution.guard)
             self._note_look(account := self._engine.step())
             health.problem, health.latch, health.resumes = "", guard.latch, guard.resumes
             health.floors = {floor.name: round(floor.equity, 2) for floor in guard.floors}
@@ -235,11 +235,11 @@ class Runner:
     def _start_engine(self) -> Engine:
         health, terminal = self.health, self._terminal
         engine = assemble(self._settings, self._models, terminal, self._home, self._journal, self._troubles)
-        desk, folder = engine.desk, self._claim_instance().folder
-        desk.guard.inherit(health.latch, health.resumes)
-        if desk.handover and health.has_unjournalled_order:
-            desk.handover.take_over(market.symbol for market in engine.markets)
-        message = f"in {desk.mode} mode on {account_name(terminal.facts)}, signals in {folder}"
+        execution, folder = engine.execution, self._claim_instance().folder
+        execution.guard.inherit(health.latch, health.resumes)
+        if execution.handover and health.has_unjournalled_order:
+            execution.handover.take_over(market.symbol for market in engine.markets)
+        message = f"in {execution.mode} mode on {account_name(terminal.facts)}, signals in {folder}"
         self._journal.note(terminal.now(), "started", "", message)
         self._journal.commit()
         health.is_new = health.is_closing_only = health.has_unjournalled_order = self._is_starting = False
@@ -257,10 +257,10 @@ class Runner:
 
     def _check_ea_is_closing(self, engine: Engine, account: Account) -> None:
         """A floor must close the positions even if the EA is gone, or cannot be told."""
-        desk, elapsed = engine.desk, self._stopwatch.elapsed()
-        is_wanted = desk.mode is Mode.EXPERT and desk.guard.flatten and account.positions
+        execution, elapsed = engine.execution, self._stopwatch.elapsed()
+        is_wanted = execution.mode is Mode.EXPERT and execution.guard.flatten and account.positions
         if is_wanted and (
-            engine.has_failed_to_publish or not is_expert_alive(desk.files.folder, self._stopwatch.utc())
+            engine.has_failed_to_publish or not is_expert_alive(execution.files.folder, self._stopwatch.utc())
         ):
             self._ea_overdue = min(self._ea_overdue, elapsed + PATIENCE_SECONDS)
             if elapsed >= self._ea_overdue:
@@ -276,18 +276,20 @@ class Runner:
 
     def _look_around(self, engine: Engine, account: Account) -> None:
         """Tell the EA how things stand, and report what needs a person."""
-        mode, now, folder = engine.desk.mode, self._terminal.now(), engine.desk.files.folder
-        problems = {"the signal folder": "", "positions": engine.orphans(account) or engine.desk.guard.obstacle}
+        mode, now, folder = engine.execution.mode, self._terminal.now(), engine.execution.files.folder
+        problems = {"the signal folder": "", "positions": engine.orphans(account) or engine.execution.guard.obstacle}
         problems |= {f"trading {market.symbol}": account.blocked.get(market.symbol, "") for market in engine.markets}
         try:
             self._beat(engine)
-            engine.desk.files.mend()
+            engine.execution.files.mend()
         except BarcastError as error:
             problems["the signal folder"] = str(error)
         if mode is not Mode.PAPER:
             problems["permission"] = missing_permission(self._terminal.facts, through_python=mode is Mode.DIRECT)
         if mode is Mode.EXPERT:
-            problems["the EA"] = expert_problem(folder, self._stopwatch.utc(), should_trade=not engine.desk.guard.halt)
+            problems["the EA"] = expert_problem(
+                folder, self._stopwatch.utc(), should_trade=not engine.execution.guard.halt
+            )
         for subject, problem in problems.items():
             if problem:
                 self._troubles.report(now, subject, BarcastError(problem))
@@ -295,7 +297,7 @@ class Runner:
                 self._troubles.clear(now, subject)
 
     def _beat(self, engine: Engine) -> None:
-        files = engine.desk.files
+        files = engine.execution.files
         # `barcast halt` writes its two files in the other order, so one that it writes just now is not removed.
         was_halted, control = has_halt(files.folder), Control.read(self._home.control)
         # The halt goes first: a heartbeat without it would let the EA open.
@@ -304,7 +306,7 @@ class Runner:
         elif was_halted:
             remove_halt(files.folder)
         beat = int(self._stopwatch.elapsed() * 1000)
-        write_heartbeat(files.folder, files.identity, engine.desk.mode, self._terminal.now(), beat)
+        write_heartbeat(files.folder, files.identity, engine.execution.mode, self._terminal.now(), beat)
 
     def _keep_house(self, now: ServerTime) -> None:
         if (wait := self.seconds_to_next_close()) is not None and wait < _QUIET_SECONDS:

@@ -1,6 +1,6 @@
-"""When the runner ticks. APScheduler is only the alarm clock: what is due follows from the bars and the journal.
+"""The process of `barcast run`: its log, its stop signals, and when the runner ticks.
 
-The log of `barcast run`: on the console, and in files that rotate.
+APScheduler is only the alarm clock: what is due follows from the bars and the journal.
 """
 
 import gc

@@ -1,8 +1,6 @@
-"""What the price did since a moment, in the finest bars that reach back to it.
+"""Bars from the terminal, kept so that each new one costs two small calls and no copying.
 
-One symbol's bars on one timeframe, kept so that each new bar costs two small calls and no copying.
-
-MT5's arrays of bars, fetched by position, which is the one way that works whatever the broker's clock does.
+They are fetched by position, which is the one way that works whatever the broker's clock does.
 """
 
 from typing import Any, TypeAlias

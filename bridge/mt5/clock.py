@@ -1,6 +1,4 @@
-"""Feeds the broker's clock, and knows when the terminal's bars may lag behind that clock.
-
-The broker's time. MT5 tells neither it nor its zone, so it is read off ticks and weekly opens.
+"""The broker's time. MT5 tells neither it nor its zone, so it is read off ticks and weekly opens.
 
 The PC's own clock may be wrong, and may jump. It is read once, as a first guess; from then on time is carried by a
 stopwatch, and set by ticks that are seen to arrive.

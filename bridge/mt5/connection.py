@@ -1,7 +1,4 @@
-"""A link that is kept open, and on one account.
-
-A call that hangs or crashes for one symbol would do so after every restart, and starve all the others.
-"""
+"""A link that is kept open and on one account, and that spares the terminal the calls that keep losing it."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence

@@ -1,7 +1,4 @@
-"""The parent's end of the pipes: it starts the child, times each call, and kills a child that hangs.
-
-Running a Windows Python under Wine, and mapping paths between the two sides.
-"""
+"""The parent's end of the pipes. It starts the child, under Wine if need be, and kills one whose call hangs."""
 
 import json
 import os

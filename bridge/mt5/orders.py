@@ -1,6 +1,6 @@
-"""An order as `order_send` wants it. The package refuses an int for a float, and ignores a misspelt key.
+"""An order as `order_send` wants it, and what the server's return code means for it.
 
-What each of the trade server's return codes means for an order.
+The package refuses an int for a float, and ignores a misspelt key.
 """
 
 from collections.abc import Iterator

@@ -1,7 +1,4 @@
-"""The package's records, turned into Barcast's values.
-
-The finer kinds of trouble with a real terminal, and the package's own error codes.
-"""
+"""The package's records and error codes, turned into Barcast's values and errors."""
 
 import logging
 from collections.abc import Callable, Mapping

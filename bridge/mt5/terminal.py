@@ -1,13 +1,8 @@
-"""Waiting, for the commands that talk to the terminal once and end.
-
-The `Terminal` that is a running MetaTrader 5.
-
-Symbols' contracts, read again now and then because brokers change swaps and limits.
-"""
+"""The `Terminal` that is a running MetaTrader 5."""
 
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from typing import Self, TypeVar
 
@@ -20,14 +15,14 @@ from bridge.mt5.connection import Call, Connection
 from bridge.mt5.link import ChildLink, OpenLink
 from bridge.mt5.records import BUY, SELL, Code, Facts, Record, read_contract
 from bridge.mt5.watchlist import check_names, last_tick, tick_call
-from bridge.terminal.protocol import Stopwatch, Sum, SymbolError, SystemStopwatch, has_ended
+from bridge.terminal.protocol import Stopwatch, SymbolError, SystemStopwatch, has_ended
 from config.schema import Settings
 from core.market.bar import Bar
 from core.market.bars import Bars
 from core.market.clock import HOUR, ClockRule, ServerTime
 from core.market.symbols import AssetClass, classify
 from core.market.timeframes import Timeframe
-from strategies.account import Position, Quote
+from strategies.account import LotValue, LotValues, Position, Quote
 from strategies.contract import Contract, TradeMode
 from strategies.market_state import RAW_POINTS
 from strategies.orders import STALE_QUOTE_SECONDS
@@ -42,6 +37,8 @@ T = TypeVar("T")
 
 
 class Contracts:
+    """They are read again now and then, because brokers change swaps and limits."""
+
     def __init__(self, connection: Connection, settings: Settings, clock: BrokerClock, stopwatch: Stopwatch) -> None:
         self._connection, self._settings, self._clock, self._stopwatch = connection, settings, clock, stopwatch
         self._known: dict[str, tuple[Contract, float]] = {}  # each with its expiry
@@ -174,10 +171,10 @@ class Mt5Terminal:
         return self._paths.since(symbol, since)
 
     def profit(self, symbol: str, lots: float, open_price: float, close_price: float) -> float:
-        return self._calculate(Sum("profit", symbol, lots, (open_price, close_price)))
+        return self._calculate("profit", symbol, lots, open_price, close_price)
 
     def margin(self, symbol: str, lots: float, price: float) -> float:
-        return self._calculate(Sum("margin", symbol, lots, (price,)))
+        return self._calculate("margin", symbol, lots, price)
 
     def reading_bars(self, markets: Sequence[tuple[str, Timeframe]]) -> AbstractContextManager[None]:
         def calls_for_new_bars(market: tuple[str, Timeframe]) -> list[Call]:
@@ -191,29 +188,42 @@ class Mt5Terminal:
         def calls_for(held: Position) -> list[Call]:
             price = self.quote(held.symbol).price_for(-held.lots)
             path = self._paths.likely_calls(held.symbol, seen[held.symbol].time) if held.symbol in seen else []
-            return [*path, self._sum_call(Sum("profit", held.symbol, held.lots, (held.open_price, price)))]
+            return [*path, self._calculation("profit", held.symbol, held.lots, held.open_price, price)]
 
         ticks = (tick_call(held.symbol) for held in positions)
         return self.connection.reading_ahead(ticks, _where_possible(calls_for, positions))
 
-    @contextmanager
-    def reading_sums(self, *rounds: Iterable[Sum]) -> Iterator[None]:
-        def calls_for(question: Sum) -> list[Call]:
-            return [self._sum_call(question)]
+    def lot_values(self, prices: Mapping[str, float]) -> LotValues:
+        def calls_for(symbol: str) -> list[Call]:
+            price = prices[symbol]
+            margins = [self._calculation("margin", symbol, side, price) for side in (1, -1)]
+            return [self._calculation("profit", symbol, -1, price / 2, price), *margins]
 
-        with self.connection.reading_ahead(*(_where_possible(calls_for, sums) for sums in rounds), vouching=True):
-            # Positions are sized by these, and another account would have answered in its own currency and lots.
-            self.connection.vouch()
-            yield
+        values = LotValues()
+        with self.connection.reading_ahead(_where_possible(calls_for, prices), vouching=True):
+            for symbol, price in prices.items():
+                with suppress(SymbolError):
+                    values[symbol] = self._lot_value(symbol, price)
+            self.connection.vouch()  # another account would have answered in its own currency
+        return values
 
-    def _calculate(self, question: Sum) -> float:
-        what, symbol, lots, _ = question
-        if (reply := self.connection.call(*self._sum_call(question))).value is None:
+    def _lot_value(self, symbol: str, price: float) -> LotValue:
+        contract = self.contract(symbol)
+        # It is read off a loss, which brokers convert at the worse rate, and a large one, since they round to cents.
+        rate = -self.profit(symbol, -1, price / 2, price) / (price / 2)
+        is_own_rate = contract.base_currency == self.facts.currency != contract.profit_currency
+        margins = {}
+        for side in (1, -1):
+            with suppress(SymbolError):
+                margins[side] = self.margin(symbol, side, price)
+        return LotValue(price, rate, margins, -is_own_rate)
+
+    def _calculate(self, what: str, symbol: str, lots: float, *prices: float) -> float:
+        if (reply := self.connection.call(*self._calculation(what, symbol, lots, *prices))).value is None:
             raise SymbolError(f"The terminal cannot work out the {what} of {symbol} ({reply.error}).")
         return float(reply.value) * (abs(lots) / self._orderable(symbol, lots))
 
-    def _sum_call(self, question: Sum) -> Call:
-        what, symbol, lots, prices = question
+    def _calculation(self, what: str, symbol: str, lots: float, *prices: float) -> Call:
         side = SELL if lots < 0 else BUY
         return f"order_calc_{what}", side, symbol, self._orderable(symbol, lots), *map(float, prices)
 

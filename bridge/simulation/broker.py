@@ -1,7 +1,4 @@
-"""The simulated broker. It is told prices, and keeps an account as an MT5 server does. Bars are bid prices.
-
-The overnight charge on a position.
-"""
+"""The simulated broker. It is told prices, and keeps an account as an MT5 server does. Bars are bid prices."""
 
 from dataclasses import dataclass, field, replace
 from typing import Protocol

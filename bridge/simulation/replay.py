@@ -1,20 +1,19 @@
 """A terminal that plays bar files back on a clock that its owner sets."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from bridge.terminal.protocol import Sum
 from core.errors import BarcastError
 from core.market.bar import Bar
 from core.market.bars import Bars
 from core.market.clock import NEW_YORK_PLUS_7, ClockRule, ServerTime
 from core.market.timeframes import Timeframe
-from strategies.account import Position, Quote
+from strategies.account import LotValue, LotValues, Position, Quote
 from strategies.contract import Contract, TradeMode
 
 _NOTHING_TO_READ = nullcontext()
@@ -62,6 +61,7 @@ class _Tape:
     def __init__(self, recording: Recording) -> None:
         bars = self.bars = recording.bars
         self.contract, self.profit_rate, self.legs = recording.contract, recording.profit_rate, recording.legs
+        self.own_rate_power = sum(leg.power for leg in self.legs if leg.symbol == self.contract.symbol)
         # Views of the columns that yield plain numbers, many times faster than indexing an array does.
         self.times: Sequence[int] = bars.seconds.data
         spread = np.zeros(len(bars)) if bars.spread is None else bars.spread
@@ -151,8 +151,14 @@ class ReplayTerminal:
     def reading_prices(self, positions: Collection[Position], seen: Mapping[str, Bar]) -> AbstractContextManager[None]:
         return _NOTHING_TO_READ
 
-    def reading_sums(self, *rounds: Iterable[Sum]) -> AbstractContextManager[None]:
-        return _NOTHING_TO_READ
+    def lot_values(self, prices: Mapping[str, float]) -> LotValues:
+        values = LotValues()
+        for symbol, price in prices.items():
+            tape = self._tapes[symbol]
+            rate = self._account_money(tape, tape.contract.contract_size, price)
+            margin = abs(rate * price) / self._leverage
+            values[symbol] = LotValue(price, rate, {1: margin, -1: margin}, tape.own_rate_power)
+        return values
 
     def profit(self, symbol: str, lots: float, open_price: float, close_price: float) -> float:
         tape = self._tapes[symbol]

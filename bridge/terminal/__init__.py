@@ -1,1 +1,1 @@
-"""Where bars, quotes and the time come from: a MetaTrader 5 terminal, or a replay of bar files."""
+"""What the engine asks of a terminal. `bridge.mt5` has the real one, and `bridge.simulation` the replay."""

@@ -1,20 +1,17 @@
-"""The contract that every terminal keeps.
-
-What can go wrong with a terminal. Any other `BarcastError` from one is a mistake that waiting will not mend.
-"""
+"""The contract that every terminal keeps. Any error but the two here is a mistake that waiting will not mend."""
 
 import sys
 import time
 import zlib
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from core.errors import BarcastError
 from core.market.bar import Bar
 from core.market.clock import ClockRule, ServerTime
 from core.market.timeframes import Timeframe
-from strategies.account import Calculator, Position, Quote
+from strategies.account import Calculator, LotValues, Position, Quote
 from strategies.contract import Contract, TradeMode
 
 if TYPE_CHECKING:
@@ -34,15 +31,6 @@ class TerminalLostError(BarcastError):
 
 class SymbolError(BarcastError):
     """One symbol cannot be read just now. The others can."""
-
-
-class Sum(NamedTuple):
-    """A question for a `Calculator`."""
-
-    what: Literal["profit", "margin"]
-    symbol: str
-    lots: float
-    prices: tuple[float, ...]
 
 
 class Terminal(Calculator, Protocol):
@@ -71,6 +59,9 @@ class Terminal(Calculator, Protocol):
     def price_path(self, symbol: str, since: ServerTime) -> Sequence[Bar]:
         """Return the finest bars there are, from the one that holds `since` to the newest."""
 
+    def lot_values(self, prices: Mapping[str, float]) -> LotValues:
+        """Return what a lot of each symbol is worth at its price. One that cannot be worked out is left out."""
+
     # A terminal that is slow to ask may read for many symbols at once when a block begins, and answer from that until
     # it ends. So such a block must be brief, and send no order.
 
@@ -79,9 +70,6 @@ class Terminal(Calculator, Protocol):
 
     def reading_prices(self, positions: Collection[Position], seen: Mapping[str, Bar]) -> AbstractContextManager[None]:
         """Expect to be asked for each position's quote, its profit there, and its path since the bar `seen`."""
-
-    def reading_sums(self, *rounds: Iterable[Sum]) -> AbstractContextManager[None]:
-        """Expect to be asked these. A lazy round may use the answers to those before it, and may never be read."""
 
 
 def has_ended(close_time: ServerTime, now: ServerTime, terminal: Terminal) -> bool:

@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 from core.market.clock import NEW_YORK_PLUS_7, format_time
 from strategies.account import Account
 from strategies.limits import Floor, Marks, RiskLimits, day_start, floors
-from strategies.market_state import MarketState
+from strategies.market_state import Commitment, MarketState
 from strategies.parameters import weekend_start
-from strategies.portfolio import Commitment
 from strategies.targets import round_trip_cost
 from tests.stopwatch import utc
 from tests.strategies.test_targets import CALM, target_for

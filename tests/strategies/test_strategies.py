@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from bridge.home import Health
 from config.loader import load_settings
 from core import BarcastError
 from strategies import Outlook
@@ -78,5 +79,7 @@ def test_a_strategy_that_cannot_be_had_is_explained_and_does_not_stop_a_halt(
     with pytest.raises(BarcastError, match="line 3") as caught:
         load_settings(tmp_path / "my.yaml")
     assert message in str(caught.value)
+    (tmp_path / "barcast-paper").mkdir()
+    Health(signal_folder=tmp_path / "1001_paper").write(tmp_path / "barcast-paper/health.json")
     assert barcast("halt", tmp_path / "my.yaml").returncode == 0
     assert (tmp_path / "barcast-paper/control.json").exists()

@@ -9,11 +9,11 @@ from strategies.account import Account, Position
 from strategies.built_in import Follow
 from strategies.limits import RiskLimits
 from strategies.market_state import Conditions, EntryLimits, MarketState
-from strategies.targets import choose_target, take_view
+from strategies.targets import choose_target
 from tests.synthetic import random_bars
 from tests.trading import EURUSD, Dollars, normal_forecast
 
-CALM = Conditions(bid=1.1, average_range=0.001, spread=0.0001)
+CALM = Conditions(bid=1.1, atr=0.001, spread=0.0001)
 LONG = Position(1, "EURUSD", 0.07, 0, 1.09, stop=1.085)
 
 
@@ -30,10 +30,9 @@ def target_for(
     **room,
 ):
     account = Account(equity, equity, 0, tuple(held))
-    situation = MarketState(contract, conditions, account, Dollars(contract), RiskLimits(**limits or {}))
+    state = MarketState(contract, conditions, account, Dollars(contract), RiskLimits(**limits or {}))
     strategy = strategy or Follow()
-    view = take_view(strategy, None, normal_forecast(1.1, edge, deviation), situation)
-    return choose_target(strategy, view, situation, lambda: EntryLimits(100, **room))
+    return choose_target(strategy, None, normal_forecast(1.1, edge, deviation), state, lambda: EntryLimits(100, **room))
 
 
 def test_a_buy_is_sized_as_worked_by_hand():
@@ -102,15 +101,15 @@ def test_unknown_spreads_are_not_free():
 @given(
     side=st.sampled_from([1, -1]),
     deviation=st.floats(1e-7, 0.05),
-    average_range=st.floats(0, 0.02),
+    atr=st.floats(0, 0.02),
     spread_points=st.integers(1, 300),
     equity=st.floats(100, 1e7),
     step=st.sampled_from([0.001, 0.01, 0.1, 1.0]),
     tick_size=st.sampled_from([1e-5, 5e-5, 25e-5]),
 )
-def test_no_allowed_entry_breaks_a_limit(side, deviation, average_range, spread_points, equity, step, tick_size):
+def test_no_allowed_entry_breaks_a_limit(side, deviation, atr, spread_points, equity, step, tick_size):
     contract = replace(EURUSD, volume_min=step, volume_step=step, tick_size=tick_size)
-    conditions = Conditions(1.1, average_range, spread_points * 1e-5)
+    conditions = Conditions(1.1, atr, spread_points * 1e-5)
     target = target_for(side * 0.1 / deviation, deviation, equity=equity, contract=contract, conditions=conditions)
     if not target.lots:
         assert "less than the smallest order" in target.reason
@@ -122,7 +121,7 @@ def test_no_allowed_entry_breaks_a_limit(side, deviation, average_range, spread_
     assert entry.max_spread >= conditions.spread - 1e-12
     for price in (entry.lowest_price, entry.highest_price):
         assert target.lots * (price - target.stop) * 100_000 + 7 * abs(target.lots) <= equity * 0.005 + 1e-6
-        assert side * (price - target.stop) - entry.max_spread >= 1.5 * average_range - 1e-9
+        assert side * (price - target.stop) - entry.max_spread >= 1.5 * atr - 1e-9
         assert side * (price - target.stop) - entry.max_spread >= 4 * entry.max_spread - 1e-9
     assert abs(target.lots) * 1000 * entry.lowest_price <= equity / 2 + 1e-6
 
@@ -147,3 +146,18 @@ class AlwaysLong(Follow):
 )
 def test_only_a_built_in_strategy_without_a_take_profit_trails_unasked(strategy, stop):
     assert target_for(1.0, held=[LONG], strategy=strategy).stop == stop
+
+
+@pytest.mark.parametrize(
+    ("edge", "held", "reason"),
+    [
+        (-0.3, [], "no trade: the expected fall is 0.30 deviations, or 0.21 after costs, and 0.25 is needed"),
+        (
+            -0.2,
+            [LONG],
+            "close: the expected fall is 0.20 deviations, or 0.11 after costs, and a rise of over 0 is needed to hold",
+        ),
+    ],
+)
+def test_a_reason_gives_its_threshold_and_unit(edge, held, reason):
+    assert target_for(edge, conditions=CALM._replace(spread=0.00011), held=held).reason == reason

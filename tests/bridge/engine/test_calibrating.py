@@ -4,7 +4,7 @@ import pytest
 
 from bridge.engine import loop as engine
 from bridge.journal import Journal
-from bridge.live.evidence import evidence
+from bridge.live.doctor import evidence
 from bridge.setup import Setup
 from config.loader import load_settings
 from core import Timeframe

@@ -3,7 +3,8 @@
 import pytest
 
 from bridge.mt5.watchlist import tick_call
-from bridge.terminal.protocol import Sum, SymbolError, TerminalLostError
+from bridge.terminal.protocol import SymbolError, TerminalLostError
+from core import BarcastError
 from core.market.timeframes import Timeframe
 from strategies.strategy import Strategy
 from tests.bridge.mt5.conftest import Desk
@@ -85,13 +86,26 @@ def test_answers_are_forgotten_when_their_block_ends():
     assert desk.terminal.quote("GBPUSD").time > before + 20
 
 
-def test_a_sum_that_the_terminal_refuses_fails_alone():
+def test_a_symbol_whose_lot_the_terminal_cannot_value_fails_alone():
     desk = Desk(SYMBOLS).ready()
     desk.standin.fail("order_calc_profit", "none", symbol="GBPUSD", times=None)
-    with desk.terminal.reading_sums(Sum("profit", symbol, 1.0, (1.1, 1.101)) for symbol in SYMBOLS):
-        with pytest.raises(SymbolError, match="profit of GBPUSD"):
-            desk.terminal.profit("GBPUSD", 1.0, 1.1, 1.101)
-        assert desk.terminal.profit("EURUSD", 1.0, 1.1, 1.101) == pytest.approx(100)
+    values = desk.terminal.lot_values(dict.fromkeys(SYMBOLS, 1.1))
+    with pytest.raises(BarcastError, match="profit of GBPUSD"):
+        values.profit("GBPUSD", 1.0, 1.1, 1.101)
+    assert values.profit("EURUSD", 1.0, 1.1, 1.101) == pytest.approx(100)
+
+
+@pytest.mark.parametrize(
+    ("symbol", "price"), [("EURUSD", 1.1), ("USDJPY", 150.0), ("EURGBP", 0.85), ("XAUUSD", 2000.0)]
+)
+@pytest.mark.parametrize("lots", [2.0, -2.0])
+def test_a_lots_value_gives_the_terminals_own_figures_at_other_prices(symbol, price, lots):
+    terminal = Desk([symbol]).ready().terminal
+    values, entry, stop = terminal.lot_values({symbol: price}), 1.01 * price, 0.9 * price
+    assert values.profit(symbol, lots, entry, stop) == pytest.approx(
+        terminal.profit(symbol, lots, entry, stop), abs=0.02
+    )
+    assert values.margin(symbol, lots, entry) == pytest.approx(terminal.margin(symbol, lots, entry), abs=0.02)
 
 
 @pytest.mark.parametrize("effect", ["hang", "crash"])
@@ -125,7 +139,7 @@ def test_a_long_history_that_hangs_rests_although_its_newest_bar_is_answered(tmp
 
 
 def test_no_position_is_sized_by_an_account_that_was_switched_to_in_mid_step(tmp_path, monkeypatch):
-    dollars = Exchange._dollars
+    dollars, calculate = Exchange._dollars, Package.order_calc_profit
 
     def in_account_money(exchange, *sum_):
         """The other account's unit is worth a hundred of ours, as a dollar is to a cent account."""
@@ -134,17 +148,15 @@ def test_no_position_is_sized_by_an_account_that_was_switched_to_in_mid_step(tmp
     def lots_after_a_visit_to(login):
         visits = [login]
 
-        class Interrupted(Strategy):
-            name: str = "follow"
+        def interrupted(package, *arguments):
+            if visits:
+                rig.standin.change(login=visits.pop())
+            return calculate(package, *arguments)
 
-            def decide(self, outlook):
-                if visits:
-                    rig.standin.change(login=visits.pop())
-                return 1, "always long"
-
+        monkeypatch.setattr(Package, "order_calc_profit", interrupted)
         (folder := tmp_path / str(login)).mkdir()
         direct = {"mode": "direct", "terminal": {"login": 1001, "server": "StandIn-Demo"}}
-        rig = Rig(folder, settings=direct | {"strategy": Interrupted()}, loading_seconds=0)
+        rig = Rig(folder, settings=direct, loading_seconds=0)
         rig.start().standin.change(login=1001)
         rig.tick(10)
         return rig.column("SELECT lots FROM signals")
