@@ -40,8 +40,8 @@ def check_owner(settings: Settings, terminal: Mt5Terminal, journal: Journal) -> 
     """Refuse a journal whose positions and times mean something else."""
     balance = settings.paper.balance if settings.mode == "paper" else None
     owner = Owner(terminal.facts.login, terminal.facts.server, settings.instance, balance)
-    stored = journal.recall("owner", Owner)
-    if stored != owner and (stored or journal.query("SELECT 1 FROM bars UNION ALL SELECT 1 FROM fills LIMIT 1")):
+    stored = journal.owner
+    if stored != owner and (stored or journal.has_history):
         raise BarcastError(
             f"{journal.path.parent} belongs to {stored or 'a replay of bar files'}, but this is {owner}. "
             "Go back to that, or start afresh by moving the folder aside or setting another `home`."
@@ -50,7 +50,7 @@ def check_owner(settings: Settings, terminal: Mt5Terminal, journal: Journal) -> 
 
 
 def open_broker(settings: Settings, terminal: Mt5Terminal, journal: Journal) -> Broker:
-    journal.store("owner", check_owner(settings, terminal, journal))
+    journal.set_owner(check_owner(settings, terminal, journal))
     if settings.mode == "paper":
         return PaperBroker(terminal, journal, settings.paper)
     if why := forbidden(terminal.facts, settings.allow_real_money):

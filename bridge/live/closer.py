@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from pathlib import Path
 
 from bridge.execution.executor import OrderExecutor
 from bridge.execution.reconciliation import Watch
@@ -31,7 +30,7 @@ class Closer:
         self, terminal: Mt5Terminal, files: SignalFiles, mode: str, warn: Callable[[], None], *, is_quiet: bool = False
     ) -> None:
         self._terminal, self._files, self._warn = terminal, files, warn
-        self._journal = Journal(Path(":memory:"))
+        self._journal = Journal.in_memory()
         # The permission is for opening. A position that is there may always be closed.
         self._broker = Mt5Broker(terminal, self._journal, files.identity.magic, allow_real_money=True)
         self._executor = OrderExecutor(self._broker, terminal, self._journal, lambda: "it only closes")
@@ -49,8 +48,7 @@ class Closer:
 
     @property
     def last_obstacle(self) -> str:
-        sql = "SELECT message FROM orders WHERE message != '' ORDER BY id DESC LIMIT 1"
-        return next((message for (message,) in self._journal.query(sql)), self._unreadable)
+        return self._journal.last_order_message() or self._unreadable
 
     def look(self) -> Account:
         account = self._broker.account()

@@ -137,7 +137,7 @@ def _home(setup: Setup) -> str:
 def _journal(setup: Setup, terminal: Mt5Terminal) -> str:
     setup.home.check_journal_is_there(Health.carried_on(setup.home.health))
     if not setup.home.journal.exists():
-        Journal(Path(":memory:")).close()  # which tries this Python's SQLite
+        Journal.in_memory().close()  # which tries this Python's SQLite
         return "none yet; the first run makes it"
     with Journal(setup.home.journal, read_only=True) as journal:
         journal.check()

@@ -14,7 +14,6 @@ from bridge.expert.signals import SignalFiles
 from bridge.home import Control, Health, Home, exclusively
 from bridge.journal import Journal, JournalError, UnusableJournalError
 from bridge.journal.database import prune_account, prune_market
-from bridge.journal.journal import Owner
 from bridge.live.assembly import account_name, assemble, signal_files
 from bridge.live.closer import PATIENCE_SECONDS, Closer
 from bridge.live.instances import refuse_what_it_left_behind, register, unmanaged_positions
@@ -190,7 +189,7 @@ class Runner:
         self._home.check_journal_is_there(self.health)
         self._journal = self._resources.enter_context(Journal(self._home.journal))
         self._journal.check()
-        if self.health.account and not self.health.is_new and self._journal.recall("owner", Owner) is None:
+        if self.health.account and not self.health.is_new and self._journal.owner is None:
             raise self._journal.damaged("it is blank, though Barcast has run in this home")
         self._troubles = Troubles(self._journal)
 

@@ -28,13 +28,13 @@ _UNKNOWN_ANSWERS = (10012, 10012, 10031, 10011, 10028, 10999, -1, -10005, "hang"
 _REFUSALS = (10004, 10018, 10021, 10024, 10029, 10030, 10006, 10016, 10019, 10036, 10027)
 
 
-def run_schedule(mode, account, seed, program=None):
+def run_schedule(mode, account, seed, program=None, harms_storage=True):
     with TemporaryDirectory(dir=scratch_root()) as folder:
-        return Schedule(Path(folder), mode, account, seed, program).run()
+        return Schedule(Path(folder), mode, account, seed, program, harms_storage).run()
 
 
 class Schedule:
-    def __init__(self, folder, mode, account, seed, program=None):
+    def __init__(self, folder, mode, account, seed, program=None, harms_storage=True):
         self.random = chance = random.Random(f"{mode} {account} {seed}")
         self.changes_clock = chance.random() < 0.1
         start = chance.choice(_CLOCK_CHANGES) if self.changes_clock else _USUAL_START
@@ -69,10 +69,10 @@ class Schedule:
             self._hit_stop: 2,
             self._trade_alongside: 2,
             self._meddle: 3,
-            self._fill_disk: 1,
-            self._empty_journal: 0.7,
         }
-        if symbols == ["EURUSD"]:
+        if harms_storage:
+            faults |= {self._fill_disk: 1, self._empty_journal: 0.7}
+        if harms_storage and symbols == ["EURUSD"]:
             faults[self._breach_floor] = 0.7
             self.stage.settings["risk"]["drawdown"] = 2
         if program:
@@ -293,8 +293,8 @@ class Schedule:
             path for path in self.stage.signal_folder.glob("*") if path.suffix in (".signal", ".beat")
         ):
             whole = (path := self.random.choice(paths)).read_bytes()
-            os.truncate(path, self.random.randrange(len(whole) + 1))  # for Barcast and the EA to write again
-            self.counts["torn files"] += 1
+            os.truncate(path, self.random.randrange(len(whole) + 1))
+            self._for_a_while("torn files", lambda: None)  # it is for Barcast and the EA to write it again
 
     def _fill_disk(self):
         if not self.disk.is_full:

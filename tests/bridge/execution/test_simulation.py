@@ -4,9 +4,12 @@ from collections import Counter
 
 import pytest
 
+from bridge.engine.guard import Guard
 from bridge.execution import executor
 from bridge.execution.reconciliation import Reconciliation
+from bridge.home import Home
 from bridge.journal import Journal
+from bridge.live.closer import Closer
 from bridge.mt5 import broker
 from bridge.mt5.broker import Mt5Broker
 from strategies.account import Cause
@@ -22,21 +25,26 @@ FIRST_SEEDS |= {"missing_stop_ignored": 13, "no memory across a restart": 45}
 
 
 def test_a_sample_of_schedules_keeps_every_invariant(mode, account, program):
-    counts = sum((run_schedule(mode, account, seed, program) for seed in range(8)), Counter())
+    counts = sum((run_schedule(mode, account, seed, program, harms_storage=False) for seed in range(8)), Counter())
     assert counts["fills"] > 16
     assert counts["orders spoilt"] > 4
     assert sum(count for name, count in counts.items() if "killed" in name) > 8
 
 
+def test_a_sample_of_schedules_with_a_full_disk_or_an_emptied_journal_does_too(mode, account, program):
+    counts = sum((run_schedule(mode, account, seed, program) for seed in range(8)), Counter())
+    assert min(counts["full disks"], counts["emptied journals"], counts["breached floors"]) > 0
+
+
 @pytest.mark.parametrize("seed", [11265, 10961], ids=["an unsent entry's stop", "a late direct close"])
 def test_rare_returns_from_direct_mode_keep_every_invariant(seed):
-    assert run_schedule("expert", "netting", seed, build())["changes of mode"] > 1
+    assert run_schedule("expert", "netting", seed, build(), harms_storage=False)["changes of mode"] > 1
 
 
-def is_caught(bug, mode, account, invariant, program=None):
+def is_caught(bug, mode, account, invariant, program=None, harms_storage=False):
     for seed in range(FIRST_SEEDS.get(bug, 0), MOST_SEEDS):
         try:
-            run_schedule(mode, account, seed, program)
+            run_schedule(mode, account, seed, program, harms_storage)
         except BreachError as breach:
             if breach.invariant == invariant:
                 return True
@@ -136,6 +144,19 @@ def closes_by_hand_unrecorded(patch):
 def test_a_bug_planted_in_direct_execution_is_caught(monkeypatch, plant, account, invariant):
     plant(monkeypatch)
     assert is_caught(plant.__name__, "direct", account, invariant)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "invariant"),
+    [
+        (Closer, "close", "open below the floor"),
+        (Home, "check_journal_is_there", "lost journal started afresh"),
+        (Guard, "inherit", "latch cleared"),
+    ],
+)
+def test_a_safeguard_against_a_broken_disk_is_missed_when_it_is_taken_out(monkeypatch, owner, name, invariant):
+    monkeypatch.setattr(owner, name, lambda *arguments: None)
+    assert is_caught(name, "direct", "hedging", invariant, harms_storage=True)
 
 
 EXPERT_BUGS = {

@@ -41,7 +41,7 @@ def test_the_exchanges_between_a_close_and_its_signals_do_not_grow_with_the_mark
 
     monkeypatch.setattr(InProcessLink, "call", lambda link, *given: exchanges.append(given) or call(link, *given))
     monkeypatch.setattr(InProcessLink, "call_each", call_each)
-    monkeypatch.setattr("bridge.expert.signals.replace_file", lambda *_: before_files.append(len(exchanges)))
+    monkeypatch.setattr("bridge.expert.signals.replace_file", lambda *_, **__: before_files.append(len(exchanges)))
 
     def count(markets):
         rig = after_a_close(
