@@ -1,13 +1,7 @@
-"""Settings for what to forecast, when, and with which model.
-
-Cron expressions on the broker's clock.
-
-Settings values that are written as text and used as something else.
-"""
+"""Settings for what to forecast, when, and with which model."""
 
 import os
 import re
-from collections.abc import Sequence
 from dataclasses import fields
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,7 +13,6 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainSerializer,
-    StringConstraints,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -32,10 +25,10 @@ from core.market.timeframes import Timeframe
 from core.models.options import ForecastOptions
 from strategies.parameters import Parameters, Session, parsed_by
 
+MAX_MARKETS = 200
+
 _DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _DAY = f"({'|'.join(_DAYS)})[a-z]*"
-
-MAX_MARKETS = 200
 
 
 def _beside_settings(path: Path, info: ValidationInfo) -> Path:
@@ -50,7 +43,6 @@ def _folder_if_there(name: str, info: ValidationInfo) -> str:
     return str(folder) if (is_path and folder.is_dir()) or (folder / "model").is_dir() else name
 
 
-Currency = Annotated[str, StringConstraints(to_upper=True, pattern="^[A-Za-z]{3,5}$")]
 ModelName = Annotated[str, Field(min_length=1), AfterValidator(_folder_if_there)]
 LocalPath = Annotated[Path, AfterValidator(_beside_settings)]
 TimeframeName = Annotated[Timeframe, parsed_by(Timeframe.parse)]
@@ -191,12 +183,3 @@ def _from_short_form(value: object) -> object:
 
 
 ListedMarket = Annotated[MarketSettings, BeforeValidator(_from_short_form)]
-
-
-def check_together(markets: Sequence[MarketSettings]) -> None:
-    for index, market in enumerate(markets):
-        for earlier in markets[:index]:
-            if (earlier.symbol, earlier.timeframe) == (market.symbol, market.timeframe):
-                raise ValueError(f"{market} is listed twice")
-            if earlier.symbol == market.symbol and earlier.trade and market.trade:
-                raise ValueError(f"{earlier} and {market} would fight over one position. Give one `trade: false`")

@@ -1,7 +1,4 @@
-"""Settings of the dashboard.
-
-Settings of the alerts. Their URLs hold tokens, so no message here repeats a value.
-"""
+"""Settings for watching a run: the alerts and the dashboard. URLs hold tokens, so no message here repeats a value."""
 
 import re
 from ipaddress import ip_address

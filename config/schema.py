@@ -1,22 +1,10 @@
-"""Every setting, with its default and its limits.
-
-Settings for reaching the MetaTrader 5 terminal.
-"""
+"""Every setting, with its default and its limits."""
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, StringConstraints, field_validator, model_validator
 
-from config.markets import (
-    MAX_MARKETS,
-    NAME_ALONE,
-    Currency,
-    ListedMarket,
-    LocalPath,
-    MarketSettings,
-    ModelSettings,
-    check_together,
-)
+from config.markets import MAX_MARKETS, NAME_ALONE, ListedMarket, LocalPath, MarketSettings, ModelSettings
 from config.monitoring import AlertSettings, DashboardSettings
 from config.strategy import ChosenStrategy
 from core.market.symbols import AssetClass
@@ -30,6 +18,8 @@ PASSWORD_VARIABLE = "BARCAST_PASSWORD"
 _USUAL_COMMISSION = 3.5
 _NEAR_A_DOLLAR = ("USD", "EUR", "GBP", "CHF", "CAD", "AUD", "NZD", "SGD")
 _USUAL_COMMISSION_PERCENT = {AssetClass.FOREX: 0.0035, AssetClass.METAL: 0.0015}
+
+Currency = Annotated[str, StringConstraints(to_upper=True, pattern="^[A-Za-z]{3,5}$")]
 
 
 class WineSettings(Parameters):
@@ -112,7 +102,12 @@ class Settings(Parameters):
     @field_validator("markets")
     @classmethod
     def _markets_agree(cls, markets: tuple[MarketSettings, ...]) -> tuple[MarketSettings, ...]:
-        check_together(markets)
+        for index, market in enumerate(markets):
+            for earlier in markets[:index]:
+                if (earlier.symbol, earlier.timeframe) == (market.symbol, market.timeframe):
+                    raise ValueError(f"{market} is listed twice")
+                if earlier.symbol == market.symbol and earlier.trade and market.trade:
+                    raise ValueError(f"{earlier} and {market} would fight over one position. Give one `trade: false`")
         return markets
 
     def for_symbol(self, symbol: str) -> SymbolSettings:

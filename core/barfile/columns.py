@@ -1,36 +1,81 @@
-"""The one form that every source takes before its cells are read, and how a DataFrame gets there.
-
-Which column holds what: by name where there is a header, and by the values where there is none.
-"""
+"""Which column holds what: by its name where there is a header, and by its values where there is none."""
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import chain, permutations
 from typing import TypeAlias
 
 import numpy as np
-import pandas as pd
 
-from core.arrays import Floats, Ints
+from core.arrays import Floats
+from core.barfile.cells import decimal_mark, evident_mark, is_number, plain, quoted, to_number
 from core.barfile.dates import is_clock, is_date
-from core.barfile.faults import quoted
-from core.barfile.numbers import decimal_mark, evident_mark, is_number, to_number
-from core.barfile.vocabulary import familiarity, is_numbering, look_up, named, plain
 from core.errors import BarcastError
 from core.market.bars import PRICES
 
 Roles: TypeAlias = dict[str, int]  # date, clock, the prices, volume, amount, spread and symbol, each to its position
 Sample: TypeAlias = Sequence[Sequence[str]]  # [column][row]
 
+# What platforms and vendors call their columns. Within a role, an earlier name wins.
+_NAMES = {
+    "time": """datetime, date, time, timestamp, timestamps, open time, time open, gmt time, local time, time utc,
+        date utc, unix, unix timestamp, unix time, epoch, ts, t, dt, day, trade date, start, begin, dtyyyymmdd,
+        data, hora, datum, zeit, uhrzeit, fecha, heure, ora, czas, tarih, tanggal, дата, время, 日期, 时间, 日付""",
+    "open": """open, o, opening, first, abertura, apertura, eröffn, eröffnung, eröffnungskurs, erster, ouv, ouverture,
+        otwarcie, aç\u0131l\u0131ş, pembukaan, откр, открытие, 开盘, 开盘价, 始値""",
+    "high": """high, h, highest, max, máxima, máximo, hoch, höchst, plus haut, haut, massimo, hoog, najwyższy, yüksek,
+        tertinggi, макс, максимум, 最高, 最高价, 高, 高値""",
+    "low": """low, l, lowest, min, mínima, mínimo, tief, tiefst, plus bas, bas, laag, najniższy, düşük, terendah,
+        мин, минимум, 最低, 最低价, 低, 安値""",
+    "close": """close, c, closing, close last, fechamento, cierre, schluss, schlusskurs, clôture, chiusura, zamknięcie,
+        закр, закрытие, 收盘, 收盘价, 終値, last, latest, último, zuletzt, dernier, laatste, ostatnio, şimdi, terakhir,
+        price, цена""",
+    "volume": """tickvol, tick volume, quantidade, volume, vol, v, volumen, wolumen, hac, объём, 成交量, 交易量, 出来高,
+        real volume, total volume, base volume, shares traded""",
+    "amount": "amount, quote volume, quote asset volume, turnover, volume financeiro, 成交额",
+    "spread": "spread",
+    "symbol": "symbol, ticker, ativo, símbolo, instrument, pair, тикер, name",
+    "tick": "bid, ask, bid price, ask price, flags, trade id, agg trade id, is buyer maker, side",
+}
 # "Volume BTC" and "Volume USD" are volumes, and "Volume MA" is an indicator.
 _VOLUME_IN_UNITS = re.compile("volume(?!.?ma$|avg|delta|osc)([a-z]{2,5}|currency)")
 _ADD_HEADER = "Add a header such as time,open,high,low,close,volume."
 
-SAMPLE_ROWS = 100
-RAGGED = "the row is partly filled or has a cell too many, so its columns are uncertain. Mend it or delete it."
 
-_LEAST_PACKED_DATE = 1700_01_01
+def _without_accented(name: str) -> str:
+    return plain(re.sub(r"[^\x00-\x7f]", "", name))
+
+
+_WORDS = [(role, name) for role, names in _NAMES.items() for name in names.split(",")]
+_KNOWN = {plain(name): (role, rank) for rank, (role, name) in reversed(list(enumerate(_WORDS)))}
+# An accented letter is not the same in every code page, but the rest of its word is.
+_KNOWN |= {_without_accented(name): _KNOWN[plain(name)] for _, name in _WORDS if len(_without_accented(name)) > 2}
+
+
+def look_up(name: str) -> tuple[str, int]:
+    """Return a column's role, or an empty one, and the rank of its name."""
+    for spelling in (plain(name), plain(re.sub(r"[(\[].*", "", name)), _without_accented(name)):
+        if spelling in _KNOWN:
+            return _KNOWN[spelling]
+    return "", 0
+
+
+def named(role: str, names: Sequence[str]) -> list[int]:
+    """Return the positions of the columns that could fill `role`, best first."""
+    found = [look_up(name) for name in names]
+    return sorted((at for at in range(len(names)) if found[at][0] == role), key=found.__getitem__)
+
+
+def familiarity(names: Sequence[str]) -> int:
+    """Count the roles in a row, to tell a header from a title."""
+    return len({look_up(name)[0] for name in names} - {""})
+
+
+def is_numbering(names: Sequence[str]) -> bool:
+    """Recognise 0, 1, 2 and so on, which pandas writes for columns that have no names."""
+    numbers = [name for name in names if name not in ("", "index")]
+    return len(numbers) > 1 and numbers == [str(at) for at in range(len(numbers))]
 
 
 @dataclass(frozen=True)
@@ -194,63 +239,3 @@ def _volume_and_amount(numbers: Floats, roles: Roles, candidates: Sequence[int])
                 if ((ratio >= size * low[traded] * 0.9999) & (ratio <= size * high[traded] * 1.0001)).mean() >= 0.9:
                     pairs.append((size != 1, volume, amount))
     return dict(zip(("volume", "amount"), min(pairs)[1:], strict=True)) if pairs else {}
-
-
-@dataclass(frozen=True)
-class Table:
-    cells: pd.DataFrame  # columns by position, and rows by the number that a message gives them
-    columns: Columns
-    symbol: str = ""  # where the header has one
-    ragged: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # rows whose cells may be in the wrong columns
-    digits: int | None = None  # the most decimals of the prices in a sample of the text
-
-
-def table_from_frame(frame: pd.DataFrame, decimal: str | None, wanted: str | None) -> Table:
-    if frame.empty:
-        raise BarcastError("there are no bars. Ask for a range that has some.")
-    if (
-        frame.shape[1] == 1
-        and isinstance(name := frame.columns[0], str)
-        and len(re.split("[\t;,|]", name)) > len(PRICES)
-    ):
-        raise BarcastError("all is in one column, as the file has another separator. Give the file's path instead.")
-    frame = _of_one_symbol(frame, wanted)
-    levels = [list(map(str, frame.columns.get_level_values(at))) for at in range(frame.columns.nlevels)]
-    names, *others = sorted(levels, key=familiarity, reverse=True)
-    symbols = {symbol for level in others for symbol in level if symbol}
-    columns = [frame.iloc[:, at] for at in range(frame.shape[1])]
-    if not _numbers_rows(frame.index):
-        columns = [pd.Series(frame.index.get_level_values(at)) for at in range(frame.index.nlevels)] + columns
-        names = ["index" if name is None else str(name) for name in frame.index.names] + names
-    cells = pd.concat([column.reset_index(drop=True) for column in columns], axis=1, ignore_index=True)
-    return Table(
-        cells,
-        find_columns([] if is_numbering(names) else names, _sample(cells), ",", decimal),
-        symbols.pop() if len(symbols) == 1 else "",
-    )
-
-
-def _numbers_rows(index: pd.Index) -> bool:
-    """A filter leaves the rows' old numbers, and those of five digits would pass for a spreadsheet's dates."""
-    if index.name:
-        return False
-    return isinstance(index, pd.RangeIndex) or (index.dtype.kind in "iu" and index.max() < _LEAST_PACKED_DATE)
-
-
-def _sample(cells: pd.DataFrame) -> Sample:
-    """Take the first rows, which tell a column of days from one of times, and others from all over the frame."""
-    filled = cells.dropna(thresh=4)
-    rows = filled if len(filled) else cells
-    spread = np.linspace(0, len(rows) - 1, SAMPLE_ROWS, dtype=int)
-    rows = rows.iloc[np.union1d(np.arange(min(len(rows), SAMPLE_ROWS)), spread)]
-    return [[str(cell).removesuffix(".0") for cell in rows[at].tolist()] for at in rows]
-
-
-def _of_one_symbol(frame: pd.DataFrame, wanted: str | None) -> pd.DataFrame:
-    """yfinance puts several tickers side by side, under a second level of column names."""
-    if wanted and frame.columns.nlevels > 1:
-        for level in range(frame.columns.nlevels):
-            names = [plain(str(name)) for name in frame.columns.get_level_values(level)]
-            if plain(wanted) in names:
-                return frame.loc[:, [name in (plain(wanted), "") for name in names]]
-    return frame

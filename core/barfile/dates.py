@@ -1,9 +1,12 @@
-"""Settles the one way to read a column of dates, from all of its rows.
-
-Dates and times of day, read as the wall clock that they show.
+"""Dates and times of day, read as the wall clock that they show, in the one way that fits the whole column.
 
 Cells that differ only in their digits share a shape, such as `00.00.0000 00:00`. A column has few shapes, so each is
 matched once, and the digits of all its cells are read as arrays. An unreadable cell gives NaN.
+
+`pandas.to_datetime` cannot do this job. Even with explicit formats, reading a million dates both day first and month
+first, which the check for ambiguity needs, takes it about ten times as long. Its guessed formats fail on two-digit
+years, months in other languages, 24:00, counts since 1970 and an offset that changes with summer time. It is quicker
+on ISO dates, but a second path for those would remove nothing here.
 """
 
 import re
@@ -16,8 +19,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from core.arrays import Floats, Ints
-from core.barfile.faults import RowError, quoted
-from core.barfile.vocabulary import plain
+from core.barfile.cells import RowError, plain, quoted
 from core.market.clock import DAY, HOUR, MINUTE, format_time
 
 DateOrder: TypeAlias = Literal["ymd", "dmy", "mdy"]
@@ -67,7 +69,7 @@ def is_clock(cell: str) -> bool:
     )
 
 
-def date_readings(cells: list[str], orders: tuple[DateOrder, ...]) -> list[Floats]:
+def _date_readings(cells: list[str], orders: tuple[DateOrder, ...]) -> list[Floats]:
     """Return the seconds that the cells stand for, once for each way to read them."""
     if any(_EPOCH.fullmatch(cell.strip(_PADDING)) for cell in (cells[0], cells[-1])):
         counts = _to_floats(cells)
@@ -89,7 +91,7 @@ def date_readings(cells: list[str], orders: tuple[DateOrder, ...]) -> list[Float
     return readings
 
 
-def clock_seconds(cells: list[str]) -> Floats:
+def _clock_seconds(cells: list[str]) -> Floats:
     """Return the seconds since midnight."""
     cells = [cell.strip(_PADDING) for cell in cells]
     if any(map(_DAY_FRACTION.fullmatch, cells)):
@@ -193,7 +195,7 @@ def read_times(dates: pd.Series, clocks: pd.Series | None, order: DateOrder | No
     readings = _readings(dates, order)
     if clocks is not None:
         codes, distinct = _distinct(clocks)
-        seconds = clock_seconds(distinct)[codes]
+        seconds = _clock_seconds(distinct)[codes]
         _refuse_unread(clocks, seconds, "a time of day. Write it as HH:MM:SS")
         readings = [reading if (reading % DAY > 0).any() else reading + seconds for reading in readings]
     readings.sort(key=lambda reading: np.isnan(reading).sum())
@@ -218,7 +220,7 @@ def _readings(dates: pd.Series, order: DateOrder | None) -> list[Floats]:
         times = dates.dt.tz_localize(None).to_numpy().astype("datetime64[s]")
         return [np.where(np.isnat(times), np.nan, times.astype(np.int64))]
     codes, distinct = _distinct(dates)
-    readings = date_readings(distinct, (order,) if order else get_args(DateOrder))
+    readings = _date_readings(distinct, (order,) if order else get_args(DateOrder))
     return [reading[codes] for reading in {reading.tobytes(): reading for reading in readings}.values()]
 
 

@@ -1,7 +1,4 @@
-"""From any source to validated bars.
-
-What a file's name says about the bars in it.
-"""
+"""From any source to validated bars, or to a refusal that names the line and the remedy."""
 
 import re
 from dataclasses import dataclass, replace
@@ -14,13 +11,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from core.arrays import Flags, Floats, Ints
-from core.barfile.columns import RAGGED, Table, table_from_frame
+from core.barfile.cells import RowError, is_blank, plain, quoted, to_numbers
 from core.barfile.dates import DateOrder, on_one_clock, read_times
-from core.barfile.faults import RowError, quoted
-from core.barfile.numbers import is_blank, to_numbers
+from core.barfile.formats import read_content
 from core.barfile.spacing import find_timeframe, refuse_ticks
-from core.barfile.text import read_content, table_from_text
-from core.barfile.vocabulary import plain
+from core.barfile.table import RAGGED, Table, table_from_frame, table_from_text
 from core.errors import BarcastError
 from core.market.bars import PRICES, BadBarError, Bars
 from core.market.clock import format_time
@@ -34,7 +29,7 @@ _PERIODS = (
 _MT5 = "|".join(name for name in _PERIODS if not name.isdigit())
 _MT4 = "1|5|15|30|60|240|1440|10080|43200"
 _END = r"(?![a-z0-9])"
-_FORMS = [
+_FILE_NAMES = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
         r"(?:[a-z_]+_)?(?P<symbol>[^_,]+), \d*[DWM]?",  # TradingView: BINANCE_BTCUSDT, 1D
@@ -52,15 +47,6 @@ Order: TypeAlias = Literal["oldest first", "newest first", "unsorted"]
 _BY_MT5_CONSTANT: dict[object, Timeframe] = {timeframe.value: timeframe for timeframe in Timeframe}
 _FOOTER_ROWS = 10
 _SUMMARY = r"\s*(grand )?(totals?|sum|summe|average|mean):?\s*"
-
-
-def read_name(name: str) -> tuple[str, Timeframe | None]:
-    """Return the symbol, or else the stem, and the timeframe if MetaTrader's naming gives one."""
-    stem = re.sub(r"( \(\d+\))?(\.(csv|tsv|txt|dat|prn|xlsx|parquet|zip))?(\.gz)?$", "", name, flags=re.IGNORECASE)
-    for form in _FORMS:
-        if match := form.match(stem):
-            return match["symbol"], _PERIODS.get(match.groupdict().get("period", "").upper())
-    return stem, None
 
 
 @dataclass(frozen=True)
@@ -132,6 +118,15 @@ def _open(source: Source, decimal: str | None, symbol: str | None) -> tuple[Tabl
     if isinstance(source, np.ndarray) and source.dtype.names:
         return table_from_frame(pd.DataFrame(source), decimal, symbol), "", None
     raise BarcastError(f"they come as {type(source).__name__}. Give a path, a DataFrame or MT5's array of rates.")
+
+
+def read_name(name: str) -> tuple[str, Timeframe | None]:
+    """Return the symbol, or else the stem, and the timeframe if MetaTrader's naming gives one."""
+    stem = re.sub(r"( \(\d+\))?(\.(csv|tsv|txt|dat|prn|xlsx|parquet|zip))?(\.gz)?$", "", name, flags=re.IGNORECASE)
+    for form in _FILE_NAMES:
+        if match := form.match(stem):
+            return match["symbol"], _PERIODS.get(match.groupdict().get("period", "").upper())
+    return stem, None
 
 
 def _read(

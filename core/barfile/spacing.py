@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from core.arrays import Flags, Ints
-from core.barfile.faults import RowError
+from core.barfile.cells import RowError
 from core.errors import BarcastError
 from core.market.clock import DAY, HOUR, MINUTE, format_time
 from core.market.timeframes import Timeframe

@@ -2,7 +2,6 @@
 
 import gzip
 import os
-import uuid
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 
 from core.arrays import Floats
 from core.errors import BarcastError
+from core.files import replace_file
 from core.market.bars import PRICES, Bars
 from core.market.clock import DAY
 
@@ -25,19 +25,11 @@ def write_bars(bars: Bars, path: str | os.PathLike[str]) -> None:
     path = Path(path)
     if not len(bars):
         raise BarcastError(f"{path}: there are no bars to write. Ask for a range that has some.")
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    blocks = (gzip.compress(block, 6, mtime=0) if path.suffix.lower() == ".gz" else block for block in _blocks(bars))
     try:
-        with draft.open("xb") as file:
-            for block in _blocks(bars):
-                file.write(gzip.compress(block, 6, mtime=0) if path.suffix.lower() == ".gz" else block)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+        replace_file(path, blocks, durable=True, shared=True)
     except OSError as error:
         raise BarcastError(f"{path} cannot be written ({error.strerror}). Check the folder and the disk.") from None
-    finally:
-        if draft.exists():
-            draft.unlink()
 
 
 def holds_only(path: Path, bars: Bars) -> bool:

@@ -37,7 +37,7 @@ class Pending(NamedTuple):
     """A forecast that some of the outcomes have not come for."""
 
     origin: ServerTime  # the last bar that it knew
-    rows: Floats  # [H, F]: news, deviation, K expected moves, then Q published quantiles, then (1 + K) Q spreads
+    rows: Floats  # [H, F]: sample weight, deviation, K expected moves, Q published quantiles, (1 + K) Q spreads
 
 
 @dataclass
@@ -97,9 +97,9 @@ class Calibrator:
 
         times = bars.seconds.data
         spacing = len(times) - (bisect_right(times, memory.last_origin) if memory.forecasts else 0)
-        news = np.minimum(spacing / self._steps, 1)[:, None]
+        sample_weight = np.minimum(spacing / self._steps, 1)[:, None]
         offered = spreads * (np.exp(memory.widths.log_factors[:, BAND_80, None]) / unit)[:, :, None]
-        rows = np.concatenate([news, deviation, expected, published, offered.reshape(self._horizon, -1)], axis=1)
+        rows = np.concatenate([sample_weight, deviation, expected, published, offered.reshape(len(unit), -1)], axis=1)
         if spacing:  # a bar may be forecast again after a crash
             memory.pending.append(Pending(times[-1], rows))
             memory.forecasts, memory.last_origin = memory.forecasts + 1, times[-1]
@@ -158,16 +158,17 @@ class Calibrator:
         memory, levels = self.memory, len(NORMAL)
         rows = np.concatenate([pending.rows[steps.start : steps.stop] for pending, _, steps in batch])
         cells: Ints = np.array([(step, origin) for _, origin, steps in batch for step in steps])
-        steps, origins, news = cells[:, 0], cells[:, 1], rows[:, 0]
+        steps, origins, sample_weight = cells[:, 0], cells[:, 1], rows[:, 0]
         outcomes = np.log(np.maximum(bars.close[origins + steps + 1] / bars.close[origins], 1e-9)) / rows[:, 1]
         expected, rest = rows[:, 2 : 2 + self._models], rows[:, 2 + self._models :]
         published, spreads = rest[:, :levels], rest[:, levels:].reshape(len(rows), -1, levels)
         # Bar by bar, each step has one new outcome, the farthest first. A slice is quicker to index with.
         taught = slice(None, None, -1) if steps.tolist() == self._farthest_first else steps
-        memory.widths.learn(taught, news, published, outcomes)
-        memory.mix.learn(taught, news, spreads, published, outcomes)
+        memory.widths.learn(taught, sample_weight, published, outcomes)
+        memory.mix.learn(taught, sample_weight, spreads, published, outcomes)
         bounded = np.minimum(np.maximum(outcomes, -_MOST_DEVIATIONS), _MOST_DEVIATIONS)
-        memory.drift.learn(taught, news * (bars.seconds[origins] >= memory.earns_after), expected, bounded)
+        is_unseen = bars.seconds[origins] >= memory.earns_after
+        memory.drift.learn(taught, sample_weight * is_unseen, expected, bounded)
 
 
 def corrected(own: Forecast, quantiles: Floats, evidence: Evidence) -> Forecast:

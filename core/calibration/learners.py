@@ -1,18 +1,21 @@
 """Three small learners, each with its own numbers for every step of the horizon.
 
 All take the rows `steps` that have just met their outcomes. Neighbouring forecasts of a far step share most of
-their outcome, so a row counts as `news`, a share of one independent outcome.
+their outcome, so a row's `sample_weight` is the share of one independent outcome that it counts as.
 
 R: rows, H: horizon, K: models, Q: levels, J: central bands, widest first.
 """
 
 from dataclasses import dataclass
 from statistics import NormalDist
+from typing import TypeAlias
 
 import numpy as np
 
 from core.arrays import Floats, Ints
 from core.models.forecast import LEVELS
+
+Steps: TypeAlias = Ints | slice
 
 NORMAL = np.array([NormalDist().inv_cdf(level) for level in LEVELS])
 BANDS = len(LEVELS) // 2
@@ -50,15 +53,16 @@ class Widths:
         corrected.sort(axis=1)
         return corrected
 
-    def learn(self, steps: Ints | slice, news: Floats, published: Floats, outcomes: Floats) -> None:
+    def learn(self, steps: Steps, sample_weight: Floats, published: Floats, outcomes: Floats) -> None:
         """published: [R, Q], outcomes: [R]."""
         inside = (published[:, :BANDS] <= outcomes[:, None]) & (outcomes[:, None] <= published[:, :BANDS:-1])
-        seen = self.outcomes[steps] = self.outcomes[steps] + news
-        gain = news[:, None] / np.minimum(seen[:, None] + 10, _WIDTH_MEMORY)
+        seen = self.outcomes[steps] = self.outcomes[steps] + sample_weight
+        gain = sample_weight[:, None] / np.minimum(seen[:, None] + 10, _WIDTH_MEMORY)
         # The bound keeps a long stretch of flat prices from closing the bands for good.
         moved = self.log_factors[steps] + gain * (_COVERAGE - inside) / _COVERAGE_SLOPE
         self.log_factors[steps] = np.minimum(np.maximum(moved, -2.5), 2.5)
-        self.covered_80[steps] += news / np.minimum(seen + 1, 500) * (inside[:, BAND_80] - self.covered_80[steps])
+        rate = sample_weight / np.minimum(seen + 1, 500)
+        self.covered_80[steps] += rate * (inside[:, BAND_80] - self.covered_80[steps])
 
 
 @dataclass
@@ -72,13 +76,14 @@ class Mix:
     def untaught(cls, horizon: int, models: int) -> "Mix":
         return cls(np.tile(np.eye(1 + models)[0], (horizon, 1)), np.zeros(horizon))
 
-    def learn(self, steps: Ints | slice, news: Floats, spreads: Floats, published: Floats, outcomes: Floats) -> None:
+    def learn(self, steps: Steps, sample_weight: Floats, spreads: Floats, published: Floats, outcomes: Floats) -> None:
         """In deviations. spreads: [R, 1 + K, Q], published: [R, Q], outcomes: [R]."""
         differences = spreads - spreads.sum(axis=1, keepdims=True) / spreads.shape[1]
         slopes = (outcomes[:, None] < published) - _LEVELS
-        gradient = news[:, None] * (differences @ slopes[:, :, None])[:, :, 0]
+        gradient = sample_weight[:, None] * (differences @ slopes[:, :, None])[:, :, 0]
         bend = (differences**2 @ _DENSITY).sum(axis=1) / (spreads.shape[1] - 1)
-        curvature = self.curvature[steps] = self.curvature[steps] * (1 - news / _MIX_MEMORY) + news * bend
+        kept = 1 - sample_weight / _MIX_MEMORY
+        curvature = self.curvature[steps] = self.curvature[steps] * kept + sample_weight * bend
         self.weights[steps] = _onto_simplex(self.weights[steps] - gradient / (curvature + 1)[:, None])
 
 
@@ -109,14 +114,15 @@ class Drift:
         # Models that are right tend to be right about the same thing, so their shares do not add up.
         return np.asarray(shares * trust / np.maximum(trust.sum(axis=1, keepdims=True), 1e-12))
 
-    def learn(self, steps: Ints | slice, news: Floats, expected: Floats, outcomes: Floats) -> None:
+    def learn(self, steps: Steps, sample_weight: Floats, expected: Floats, outcomes: Floats) -> None:
         """In deviations. expected: [R, K], outcomes: [R]."""
-        news, kept = news[:, None], 1 - news[:, None] / _DRIFT_MEMORY
-        self.outcomes[steps] += news
+        sample_weight = sample_weight[:, None]
+        kept = 1 - sample_weight / _DRIFT_MEMORY
+        self.outcomes[steps] += sample_weight
         products = expected * outcomes[:, None]
-        self.agreement[steps] = kept * self.agreement[steps] + news * products
-        self.expectation[steps] = kept * self.expectation[steps] + news * expected**2
-        self.noise[steps] = kept**2 * self.noise[steps] + news * products**2
+        self.agreement[steps] = kept * self.agreement[steps] + sample_weight * products
+        self.expectation[steps] = kept * self.expectation[steps] + sample_weight * expected**2
+        self.noise[steps] = kept**2 * self.noise[steps] + sample_weight * products**2
 
 
 def _onto_simplex(points: Floats) -> Floats:

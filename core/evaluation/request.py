@@ -1,7 +1,4 @@
-"""From the bars, models and dates that a user names to their evaluation.
-
-What an evaluation found: its verdicts, and its scores as rows.
-"""
+"""`evaluate`: from the bars, models and dates that a user names to their verdicts and their scores."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence

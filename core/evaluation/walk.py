@@ -1,15 +1,13 @@
-"""Walk through history, forecasting from the earlier bars alone.
+"""Walk-forward forecasts, each from the earlier bars alone, made in chunks on every core or on a Dask cluster.
 
 An origin is the number of bars that a forecast knows, and so the index of the first bar that it forecasts.
 N: origins, H: horizon, C: columns, Q: levels, P: paths.
-
-Runs independent tasks on every core, or on a Dask cluster.
 """
 
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TypeVar
@@ -58,17 +56,15 @@ def _on_one_thread(work: Callable[[Task], Result], index: int, task: Task) -> tu
         return index, work(task)
 
 
-def _client(address: str) -> ExitStack:
+def _client(address: str) -> AbstractContextManager[object]:
     try:
         from distributed import Client
     except ImportError:
         raise BarcastError(f"A cluster needs Dask. Run: {install_command('cluster')}") from None
-    resources = ExitStack()
     try:
-        resources.enter_context(Client(address, timeout=_CONNECT_SECONDS))  # type: ignore[no-untyped-call]
+        return Client(address, timeout=_CONNECT_SECONDS)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
         raise BarcastError(f"No Dask scheduler answers at {address} ({error}). Check the address.") from None
-    return resources
 
 
 @dataclass(frozen=True, eq=False)

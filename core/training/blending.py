@@ -1,7 +1,4 @@
-"""Move a checkpoint part of the way towards another, without torch.
-
-The soft update of one set of weights towards another.
-"""
+"""The soft update: move a checkpoint's weights part of the way towards another's. It needs no torch."""
 
 from dataclasses import replace
 from pathlib import Path

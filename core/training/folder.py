@@ -9,6 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from core.errors import BarcastError
+from core.files import replace_file
 
 UNFINISHED = "unfinished"
 
@@ -48,7 +49,7 @@ def workspace(out: Path, settings: Mapping[str, object]) -> Iterator[tuple[Path,
 def _refuse_if_used(out: Path) -> None:
     if (out / UNFINISHED / _SETTINGS_FILE).exists():
         return
-    ours = {out / UNFINISHED, out / UNFINISHED / _LOCK_FILE, out / UNFINISHED / "settings.partial"}
+    ours = {out / UNFINISHED, out / UNFINISHED / _LOCK_FILE, out / UNFINISHED / f"{_SETTINGS_FILE}.draft"}
     if out.is_file() or any(path not in ours for path in out.rglob("*")):
         raise BarcastError(f"{out} is already in use, and Barcast overwrites nothing. Give a new or empty folder.")
 
@@ -66,9 +67,7 @@ def _claim(work: Path, settings: Mapping[str, object]) -> None:
                 "Repeat that run's command to finish it, or give another folder."
             )
     else:  # nothing is saved yet, so nothing can be lost
-        partial = path.with_suffix(".partial")
-        partial.write_text(json.dumps(settings), encoding="utf-8")
-        partial.replace(path)
+        replace_file(path, json.dumps(settings).encode())
 
 
 def _release_if_unused(work: Path) -> None:

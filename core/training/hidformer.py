@@ -17,7 +17,7 @@ from core.errors import BarcastError
 from core.market.clock import DAY
 from core.models.forecast import LEVELS
 from core.models.hidformer import inputs
-from core.models.hidformer.checkpoint import Checkpoint, find_folder, load_checkpoint, save_checkpoint
+from core.models.hidformer.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from core.models.hidformer.network import Sizes, quantiles
 from core.models.hidformer.weights import Builder, Drawn, taken_from
 from core.training.job import Job, Part, TrainingResult, split_by_time
@@ -44,15 +44,9 @@ FROM_SCRATCH_ON_GPU = replace(FROM_SCRATCH, runs=1024, most_validated=65_536)
 FINE_TUNING = Recipe(Schedule(600, 2e-4, averaging=0.98, checks=12, patience=4), runs=64)
 
 
-def recognises(model: str) -> bool:
-    return find_folder(model) is not None
-
-
-def train(job: Job, folder: Path) -> TrainingResult:
+def train(job: Job, source: Path, folder: Path) -> TrainingResult:
     if job.tokenizer is not None or job.tune_tokenizer:
         raise BarcastError(f"{job.model} has no tokenizer. Leave that option out, or name a Kronos model.")
-    source = find_folder(job.model)
-    assert source is not None
     start = untrained(Sizes(), job.seed) if job.from_scratch else load_checkpoint(source)
     from_scratch = FROM_SCRATCH_ON_GPU if device().type == "cuda" else FROM_SCRATCH
     recipe = from_scratch if job.from_scratch else FINE_TUNING
@@ -69,7 +63,7 @@ def untrained(sizes: Sizes, seed: int) -> Checkpoint:
     return Checkpoint(sizes, drawn.tensors, None)
 
 
-class Batch(NamedTuple):
+class RunBatch(NamedTuple):
     rows: Tensor  # [B, reach, C]
     coming: Tensor  # [B, T, H, F]
     moves: Tensor  # [B, T, H], log returns since each origin, in units of its scale
@@ -142,7 +136,7 @@ class QuantileTask:
             total += float(self._weighted(self.crps(parameters, batch), batch.usable)) * len(batch.rows)
         return total / len(origins)
 
-    def batch(self, last_origins: np.ndarray, windows: int = 1, span: Tensor | int = inputs.COMING_SPAN) -> Batch:
+    def batch(self, last_origins: np.ndarray, windows: int = 1, span: Tensor | int = inputs.COMING_SPAN) -> RunBatch:
         """Gather the runs that end at `last_origins`, with what follows each of their last `windows`."""
         sizes, count = self._sizes, partial(torch.arange, device=device())
         last = torch.tensor(last_origins, device=device())[:, None]
@@ -154,9 +148,9 @@ class QuantileTask:
         seconds, bar_seconds = self._tape.seconds[ahead], self._bar_seconds[origins]
         coming = inputs.coming_facts(self._tape, origins, seconds, bar_seconds, sizes.horizon, span)
         moves = (self._log_close[ahead] - self._log_close[origins, None]) / self._scale[origins, None]
-        return Batch(rows, coming, moves.clip(-_LARGEST_MOVE, _LARGEST_MOVE).float(), self._usable[origins])
+        return RunBatch(rows, coming, moves.clip(-_LARGEST_MOVE, _LARGEST_MOVE).float(), self._usable[origins])
 
-    def crps(self, parameters: Parameters, batch: Batch, dropout: float = 0.0) -> Tensor:
+    def crps(self, parameters: Parameters, batch: RunBatch, dropout: float = 0.0) -> Tensor:
         """[B, T, H]."""
         model = Builder(self._sizes, taken_from(parameters)).quantile_model()
         forecast: Tensor = quantiles(batch.rows, batch.coming, model, partial(torch.dropout, p=dropout, train=True))

@@ -1,12 +1,8 @@
-"""What `train` hands to an architecture's trainer, and what it reports.
-
-Divide bars into training and validation, by time.
-"""
+"""One call of `train`: what it was asked, how its bars divide into training and validation, and what came of it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
@@ -89,13 +85,3 @@ class TrainingResult:
     def improved(self) -> bool:
         """Whether the last stage beat its starting weights. If not, the checkpoint holds the starting weights."""
         return self.fits[-1].improved
-
-
-class Trainer(Protocol):
-    """A module that trains one architecture."""
-
-    def recognises(self, model: str) -> bool:
-        """Say whether this name or folder is of the architecture."""
-
-    def train(self, job: Job, folder: Path) -> TrainingResult:
-        """Run `job.fit` for each stage, and save a checkpoint into `folder`, which exists and is empty."""

@@ -1,12 +1,8 @@
-"""The training loop, for any `Task`.
-
-All that a killed run needs to carry on, in one safetensors file that is replaced whole.
-"""
+"""The training loop, for any `Task`. It keeps all that a killed run needs to carry on in one safetensors file."""
 
 import hashlib
 import json
 import math
-import os
 import time
 import zlib
 from collections.abc import Iterator
@@ -20,6 +16,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from core.errors import BarcastError
+from core.files import replace_file
 from core.training.task import Fit, Progress, Schedule, Task, Validation, Weights
 
 _WARM_UP = 0.03  # of the run
@@ -29,7 +26,7 @@ _FEWEST_STEPS_BETWEEN_CHECKS = 5  # or a short run would spend its time validati
 
 
 @dataclass
-class Position:
+class _RunState:
     """How far a run has come. Each step seeds its own random numbers, so `step` is also the generators' state."""
 
     identity: str  # of the starting weights and the schedule
@@ -39,21 +36,17 @@ class Position:
     ending: str = ""
 
 
-def write_state(path: Path, position: Position, tensors: dict[str, torch.Tensor]) -> None:
-    partial = path.with_suffix(".partial")
-    with partial.open("wb") as file:
-        file.write(save(tensors, {"position": json.dumps(vars(position)), "crc32": _checksum(tensors)}))
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
+def _write_state(path: Path, run: _RunState, tensors: dict[str, torch.Tensor]) -> None:
+    metadata = {"position": json.dumps(vars(run)), "crc32": _checksum(tensors)}
+    replace_file(path, save(tensors, metadata), durable=True)
 
 
-def read_state(path: Path, identity: str, tensors: dict[str, torch.Tensor]) -> Position:
-    """Fill `tensors` from the file, and return its position."""
+def _read_state(path: Path, identity: str, tensors: dict[str, torch.Tensor]) -> _RunState:
+    """Fill `tensors` from the file, and return how far the run had come."""
     try:
         with safe_open(path, framework="pt") as file:
-            position = Position(**json.loads(file.metadata()["position"]))
-            if position.identity != identity:
+            run = _RunState(**json.loads(file.metadata()["position"]))
+            if run.identity != identity:
                 raise BarcastError(
                     f"{path} is from a run with other starting weights or settings. Train into another folder."
                 )
@@ -63,8 +56,8 @@ def read_state(path: Path, identity: str, tensors: dict[str, torch.Tensor]) -> P
                 raise ValueError("it is damaged")
     except (SafetensorError, ValueError, KeyError, TypeError) as error:
         raise BarcastError(f"Cannot resume from {path} ({error}). Delete it to start that stage again.") from error
-    position.checks = [Validation(*check) for check in position.checks]
-    return position
+    run.checks = [Validation(*check) for check in run.checks]
+    return run
 
 
 def _checksum(tensors: dict[str, torch.Tensor]) -> str:
@@ -90,59 +83,57 @@ def fit(
 ) -> Fit:
     """Improve `start`. With a `state_file`, the same call carries on after a kill."""
     learner = _Learner(start, schedule)
-    position = Position(_identity(start, schedule))
+    run = _RunState(_identity(start, schedule))
     if state_file is not None and state_file.exists():
-        position = read_state(state_file, position.identity, learner.state)
-    began, saved_at = time.monotonic() - position.seconds, position.seconds
-    losses, checks = learner.state["losses"], position.checks
+        run = _read_state(state_file, run.identity, learner.state)
+    began, saved_at = time.monotonic() - run.seconds, run.seconds
+    losses, checks = learner.state["losses"], run.checks
 
     with _repeatable():
         if not checks:
             checks.append(Validation(0, None, learner.score(task)))
             if not math.isfinite(checks[0].score):
                 raise BarcastError("The starting weights have no finite validation score. Check them and the data.")
-        while not position.ending:
-            before = _share_done(position, schedule)
-            rng = np.random.default_rng([schedule.seed, position.step])
+        while not run.ending:
+            before = _share_done(run, schedule)
+            rng = np.random.default_rng([schedule.seed, run.step])
             torch.manual_seed(int(rng.integers(1 << 63)))
-            losses += learner.step(task.loss(learner.parameters, rng), position.step, before)
-            position.step += 1
-            position.seconds = time.monotonic() - began
-            done = _share_done(position, schedule)
+            losses += learner.step(task.loss(learner.parameters, rng), run.step, before)
+            run.step += 1
+            run.seconds = time.monotonic() - began
+            done = _share_done(run, schedule)
             is_due = int(done * schedule.checks) > int(before * schedule.checks)
-            if done == 1 or (is_due and position.step - checks[-1].step >= _FEWEST_STEPS_BETWEEN_CHECKS):
-                check = Validation(
-                    position.step, float(losses) / (position.step - checks[-1].step), learner.score(task)
-                )
+            if done == 1 or (is_due and run.step - checks[-1].step >= _FEWEST_STEPS_BETWEEN_CHECKS):
+                check = Validation(run.step, float(losses) / (run.step - checks[-1].step), learner.score(task))
                 losses.zero_()
                 if check.score < min(earlier.score for earlier in checks):
                     learner.keep()
-                _record(check, position, schedule)
-            if state_file is not None and (position.ending or position.seconds - saved_at >= _SECONDS_BETWEEN_SAVES):
-                write_state(state_file, position, learner.state)
-                saved_at = position.seconds
+                _record(check, run, schedule)
+            if state_file is not None and (run.ending or run.seconds - saved_at >= _SECONDS_BETWEEN_SAVES):
+                _write_state(state_file, run, learner.state)
+                saved_at = run.seconds
             if progress is not None:
                 best = min(check.score for check in checks)
-                progress(stage, done, f"step {position.step:,}, validation {checks[-1].score:.5g}, best {best:.5g}")
+                progress(stage, done, f"step {run.step:,}, validation {checks[-1].score:.5g}, best {best:.5g}")
     weights = {name: tensor.cpu().numpy() for name, tensor in learner.best.items()}
-    return Fit(stage, weights, tuple(checks), position.seconds, position.ending)
+    return Fit(stage, weights, tuple(checks), run.seconds, run.ending)
 
 
-def _share_done(position: Position, schedule: Schedule) -> float:
-    of_time = 0.0 if schedule.minutes is None else position.seconds / 60 / schedule.minutes
-    return min(1.0, max(position.step / schedule.steps, of_time))
+def _share_done(run: _RunState, schedule: Schedule) -> float:
+    of_time = 0.0 if schedule.minutes is None else run.seconds / 60 / schedule.minutes
+    return min(1.0, max(run.step / schedule.steps, of_time))
 
 
-def _record(check: Validation, position: Position, schedule: Schedule) -> None:
+def _record(check: Validation, run: _RunState, schedule: Schedule) -> None:
     """Add the check, and decide whether the run ends with it."""
     if not math.isfinite(check.score + (check.loss or 0)):
-        position.ending = "diverged"
+        run.ending = "diverged"
         return
-    position.checks.append(check)
-    if _share_done(position, schedule) == 1:
-        position.ending = "steps" if position.step == schedule.steps else "minutes"
-    elif np.argmin([check.score for check in position.checks]) < len(position.checks) - schedule.patience:
-        position.ending = "no progress"
+    run.checks.append(check)
+    if _share_done(run, schedule) == 1:
+        run.ending = "steps" if run.step == schedule.steps else "minutes"
+    elif np.argmin([check.score for check in run.checks]) < len(run.checks) - schedule.patience:
+        run.ending = "no progress"
 
 
 class _Learner:
@@ -172,9 +163,9 @@ class _Learner:
 
     def step(self, loss: torch.Tensor, step: int, done: float) -> torch.Tensor:
         schedule, parameters = self._schedule, list(self.parameters.values())
-        warmth = min(1.0, (done + 1 / schedule.steps) / _WARM_UP)
+        warm_up = min(1.0, (done + 1 / schedule.steps) / _WARM_UP)
         for group in self._optimiser.param_groups:
-            group["lr"] = schedule.learning_rate * warmth * (1 + math.cos(math.pi * done)) / 2
+            group["lr"] = schedule.learning_rate * warm_up * (1 + math.cos(math.pi * done)) / 2
         self._optimiser.zero_grad()
         torch.autograd.backward(loss)
         torch.nn.utils.clip_grad_norm_(parameters, _LARGEST_GRADIENT_NORM)

@@ -1,22 +1,18 @@
-"""Train a model into a folder.
-
-Draw the losses of a run as SVG.
-"""
+"""Train a model into a folder, and leave a report and a plot of its losses beside the checkpoint."""
 
 import json
 import math
 from collections.abc import Sequence
-from importlib import import_module
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 
 from core.errors import BarcastError, install_command
 from core.market.bars import Bars
 from core.market.clock import format_time
+from core.models.hidformer.checkpoint import find_folder
 from core.training.folder import workspace
-from core.training.job import Job, Trainer, TrainingResult
+from core.training.job import Job, TrainingResult
 from core.training.task import Fit, Progress
 
 _WIDTH, _HEIGHT = 720, 300  # of one stage's panel
@@ -26,56 +22,8 @@ _TRAINING, _VALIDATION = "#888888", "#0b62c4"
 PLOT_FILE = "loss.svg"
 REPORT_FILE = "training.json"
 
-# Each is a `Trainer`. They are asked in order, and Kronos comes last, since any hub id may be one.
-_TRAINERS = [
-    "core.training.hidformer",
-    "core.training.kronos",
-]
 _MOST_STEPS = 100_000_000
 _MOST_BARS = 20_000_000
-
-
-def loss_plot(fits: Sequence[Fit]) -> str:
-    panels = (f'<g transform="translate(0 {row * _HEIGHT})">\n{_panel(fit)}\n</g>\n' for row, fit in enumerate(fits))
-    return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{_HEIGHT * len(fits)}" '
-        f'font-family="sans-serif" font-size="12">\n<rect width="100%" height="100%" fill="white"/>\n'
-        f"{''.join(panels)}</svg>\n"
-    )
-
-
-def _panel(fit: Fit) -> str:
-    curves = {
-        _TRAINING: [(check.step, check.loss) for check in fit.checks if check.loss is not None],
-        _VALIDATION: [(check.step, check.score) for check in fit.checks],
-    }
-    # An untrained model's score would flatten all the rest, so the axis is set without it.
-    values = [value for curve in curves.values() for step, value in curve if step] + [fit.best.score]
-    low, high = min(values), max(values)
-    high = max(high, min(fit.checks[0].score, 2 * high - low), low + 1e-6)
-    last = max(1, fit.checks[-1].step)
-
-    def x(step: float) -> float:
-        return round(float(np.interp(step, (0, last), (_LEFT, _RIGHT))), 1)
-
-    def y(value: float) -> float:
-        return round(float(np.interp(value, (low, high), (_BOTTOM, _TOP))), 1)
-
-    shapes = [
-        f'<text x="{_LEFT}" y="24"><tspan font-weight="bold">{fit.stage}:</tspan> '
-        f'<tspan fill="{_TRAINING}">training loss</tspan> and <tspan fill="{_VALIDATION}">validation score</tspan> '
-        f"by step. The dot marks the weights kept.</text>"
-    ]
-    for value in np.linspace(low, high, 5):
-        shapes.append(f'<path d="M{_LEFT} {y(value)}H{_RIGHT}" stroke="#e4e4e4"/>')
-        shapes.append(f'<text x="{_LEFT - 8}" y="{y(value)}" dy="4" text-anchor="end">{value:.4g}</text>')
-    for step in sorted({last * quarter // 4 for quarter in range(5)}):
-        shapes.append(f'<text x="{x(step)}" y="{_BOTTOM + 20}" text-anchor="middle">{step:,}</text>')
-    for colour, curve in curves.items():
-        points = " ".join(f"{x(step)},{y(value)}" for step, value in curve)
-        shapes.append(f'<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="2"/>')
-    shapes.append(f'<circle cx="{x(fit.best.step)}" cy="{y(fit.best.score)}" r="4" fill="{_VALIDATION}"/>')
-    return "\n".join(shapes)
 
 
 def train(
@@ -97,7 +45,13 @@ def train(
     """
     series = tuple(one for one in bars if len(one))
     _check_limits(sum(map(len, series)), steps, minutes, seed)
-    trainer = _trainer_of(model)
+    try:
+        import torch
+    except (ImportError, OSError) as error:
+        raise BarcastError(f"Training needs PyTorch ({error}). Run: {install_command('train')}") from error
+    from core.training import hidformer, kronos
+
+    source = find_folder(model)  # of a Hidformer. Any other name may be a Kronos's hub id.
     settings = {
         "model": model,
         "tokenizer": tokenizer,
@@ -110,8 +64,8 @@ def train(
     with workspace(out, {**settings, "bars": " ".join(one.digest for one in series)}) as (state_folder, folder):
         job = Job(model, tokenizer, series, from_scratch, tune_tokenizer, steps, minutes, seed, state_folder, progress)
         try:
-            outcome = trainer.train(job, folder)
-        except (MemoryError, import_module("torch").OutOfMemoryError) as error:
+            outcome = hidformer.train(job, source, folder) if source else kronos.train(job, folder)
+        except (MemoryError, torch.OutOfMemoryError) as error:
             raise BarcastError(
                 "Training ran out of memory. Give fewer bars or a smaller model. "
                 "If the GPU is the one that is full, set CUDA_VISIBLE_DEVICES=-1 to train on the CPU."
@@ -156,10 +110,44 @@ def _check_limits(count: int, steps: int | None, minutes: float | None, seed: in
         raise BarcastError(f"seed must be 0 or more, not {seed}.")
 
 
-def _trainer_of(model: str) -> Trainer:
-    try:
-        import_module("torch")
-    except (ImportError, OSError) as error:
-        raise BarcastError(f"Training needs PyTorch ({error}). Run: {install_command('train')}") from error
-    trainers = (cast(Trainer, import_module(module)) for module in _TRAINERS)
-    return next(trainer for trainer in trainers if trainer.recognises(model))
+def loss_plot(fits: Sequence[Fit]) -> str:
+    panels = (f'<g transform="translate(0 {row * _HEIGHT})">\n{_panel(fit)}\n</g>\n' for row, fit in enumerate(fits))
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{_HEIGHT * len(fits)}" '
+        f'font-family="sans-serif" font-size="12">\n<rect width="100%" height="100%" fill="white"/>\n'
+        f"{''.join(panels)}</svg>\n"
+    )
+
+
+def _panel(fit: Fit) -> str:
+    curves = {
+        _TRAINING: [(check.step, check.loss) for check in fit.checks if check.loss is not None],
+        _VALIDATION: [(check.step, check.score) for check in fit.checks],
+    }
+    # An untrained model's score would flatten all the rest, so the axis is set without it.
+    values = [value for curve in curves.values() for step, value in curve if step] + [fit.best.score]
+    low, high = min(values), max(values)
+    high = max(high, min(fit.checks[0].score, 2 * high - low), low + 1e-6)
+    last = max(1, fit.checks[-1].step)
+
+    def x(step: float) -> float:
+        return round(float(np.interp(step, (0, last), (_LEFT, _RIGHT))), 1)
+
+    def y(value: float) -> float:
+        return round(float(np.interp(value, (low, high), (_BOTTOM, _TOP))), 1)
+
+    shapes = [
+        f'<text x="{_LEFT}" y="24"><tspan font-weight="bold">{fit.stage}:</tspan> '
+        f'<tspan fill="{_TRAINING}">training loss</tspan> and <tspan fill="{_VALIDATION}">validation score</tspan> '
+        f"by step. The dot marks the weights kept.</text>"
+    ]
+    for value in np.linspace(low, high, 5):
+        shapes.append(f'<path d="M{_LEFT} {y(value)}H{_RIGHT}" stroke="#e4e4e4"/>')
+        shapes.append(f'<text x="{_LEFT - 8}" y="{y(value)}" dy="4" text-anchor="end">{value:.4g}</text>')
+    for step in sorted({last * quarter // 4 for quarter in range(5)}):
+        shapes.append(f'<text x="{x(step)}" y="{_BOTTOM + 20}" text-anchor="middle">{step:,}</text>')
+    for colour, curve in curves.items():
+        points = " ".join(f"{x(step)},{y(value)}" for step, value in curve)
+        shapes.append(f'<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="2"/>')
+    shapes.append(f'<circle cx="{x(fit.best.step)}" cy="{y(fit.best.score)}" r="4" fill="{_VALIDATION}"/>')
+    return "\n".join(shapes)

@@ -9,8 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from core.barfile import read_bars
-from core.barfile import text as layout
+from core.barfile import read_bars, table
 from core.errors import BarcastError
 from tests.core.barfile.conftest import zipped
 
@@ -99,14 +98,14 @@ def test_a_path_that_is_no_file_is_refused(tmp_path, name, cause):
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress, lambda content: zipped({"a.csv": content})])
 def test_the_size_limit_holds_after_unpacking(read, monkeypatch, pack):
-    monkeypatch.setattr("core.barfile.text.MAX_BYTES", 1 << 20)
+    monkeypatch.setattr("core.barfile.formats.MAX_BYTES", 1 << 20)
     with pytest.raises(BarcastError, match="more than 1 MB"):
         read(pack(CLEAN.encode() + b"\n" * (1 << 20)))
 
 
 @pytest.mark.parametrize("kind", ["xlsx", "parquet"])
 def test_a_small_file_of_very_many_cells_is_refused(tmp_path, monkeypatch, kind):
-    monkeypatch.setattr("core.barfile.text.MAX_BYTES", 1 << 20)
+    monkeypatch.setattr("core.barfile.formats.MAX_BYTES", 1 << 20)
     path = tmp_path / f"bars.{kind}"
     if kind == "xlsx":
         pd.DataFrame([1]).to_excel(path, startrow=50_000, startcol=50)
@@ -119,7 +118,7 @@ def test_a_small_file_of_very_many_cells_is_refused(tmp_path, monkeypatch, kind)
 
 
 def test_blank_lines_count_towards_the_limit_on_cells(read, monkeypatch):
-    monkeypatch.setattr(layout, "MAX_CELLS", 600)
+    monkeypatch.setattr(table, "MAX_CELLS", 600)
     with pytest.raises(BarcastError, match="600 cells"):
         read(CLEAN + "\n" * 100)
 

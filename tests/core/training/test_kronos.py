@@ -22,7 +22,7 @@ from core.models.options import ForecastOptions  # noqa: E402
 from core.training import kronos as stages  # noqa: E402
 from core.training import loop, train  # noqa: E402
 from core.training.job import split_by_time  # noqa: E402
-from core.training.kronos_tasks import GAP, Windows, _Tensors  # noqa: E402
+from core.training.kronos import GAP, Windows, _Tensors  # noqa: E402
 from tests.checkpoints import write_random_checkpoint  # noqa: E402
 from tests.core.training.test_loop import KilledError  # noqa: E402
 from tests.synthetic import random_bars  # noqa: E402

@@ -1,4 +1,4 @@
-"""Numbers as they are written around the world."""
+"""Single cells: read as a number in any country's style, compared as a name, or quoted in a refusal."""
 
 import math
 import re
@@ -10,12 +10,31 @@ import numpy as np
 import pandas as pd
 
 from core.arrays import Floats
-from core.barfile.faults import quoted
 from core.errors import BarcastError
 
 _BLANKS = {"", "-", "--", "\u2013", "\u2014", ".", "null", "none", "nan", "na", "n/a", "#n/a", "<na>"}
 _DECORATION = re.compile(r"""^[\s'="]+|[\s"]+$|\s*(?:[A-Z]{0,2}\$|[€£¥₹₽₺])\s*""")
 _POWERS = {"K": "e3", "M": "e6", "B": "e9", "T": "e12"}
+
+
+class RowError(BarcastError):
+    """`rows` are lines of a file or positions in a frame. The reader puts them and the source's name in front."""
+
+    def __init__(self, cause: str, *rows: int) -> None:
+        super().__init__(cause)
+        self.rows = rows
+
+
+def quoted(cell: object) -> str:
+    """Show a piece of the source in a message: short, and with no character that a terminal would obey."""
+    text = "".join(letter if letter.isprintable() else " " for letter in str(cell)[:41])
+    return f'"{text[:40]}..."' if len(text) > 40 else f'"{text}"'
+
+
+def plain(name: str) -> str:
+    """Drop case, accents, punctuation, numbering and units: `<Máxima>`, `2. high`, `Open Price`, `Close ($)`."""
+    letters = "".join(filter(str.isalnum, unicodedata.normalize("NFKD", re.sub(r"^\d\. ", "", name).casefold())))
+    return re.sub("(?<=.)price$", "", letters)
 
 
 def _spelling(decimal: str, group: str) -> re.Pattern[str]:

@@ -1,50 +1,29 @@
-"""From text to a table: the separator, the header and what stands above it.
-
-From a path to text or a DataFrame, within limits.
-"""
+"""The table of cells that every source becomes: a DataFrame, or text once its separator and header are found."""
 
 import csv
-import gzip
 import io
-import lzma
 import re
 import warnings
-import zlib
 from collections import Counter
-from datetime import datetime
+from dataclasses import dataclass, field
 from itertools import islice
-from pathlib import Path, PurePosixPath
-from typing import NamedTuple
-from zipfile import BadZipFile, ZipFile
 
-import chardet
 import numpy as np
 import pandas as pd
 
 from core.arrays import Ints
-from core.barfile.columns import RAGGED, SAMPLE_ROWS, Columns, Roles, Table, find_columns
+from core.barfile.cells import RowError, is_number, plain, written_digits
+from core.barfile.columns import Columns, Roles, Sample, familiarity, find_columns, is_numbering, look_up, named
 from core.barfile.dates import is_date
-from core.barfile.faults import RowError, quoted
-from core.barfile.numbers import is_number, written_digits
-from core.barfile.vocabulary import familiarity, is_numbering, look_up, named
 from core.errors import BarcastError
 from core.market.bars import PRICES
 
-MAX_BYTES = 1 << 30  # twenty years of M1 bars take half of this
-MAX_LINE = 50_000
-
-# A bar file has few letters to judge by. Among all code pages a far-fetched one often wins, and past the first
-# lines the digits drown them.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1251", "gbk", "cp932"]
-_LETTERED_BYTES = 256
-_GZIP, _ZIP, _PARQUET, _OLD_EXCEL = b"\x1f\x8b", b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0"
-_CELL_BYTES = 32  # about what a cell takes while it is read
-_ROW_OF_NUMBERS = re.compile(r"\d(?:[,;\t|][^\d\n]{0,4}\d[^,;\t|\n]*+){4}")
-_DAMAGED = "the {} file is cut short or damaged. Copy or download it again."
-
+SAMPLE_ROWS = 100
+RAGGED = "the row is partly filled or has a cell too many, so its columns are uncertain. Mend it or delete it."
 MAX_COLUMNS = 1000
 MAX_CELLS = 200_000_000
 
+_LEAST_PACKED_DATE = 1700_01_01
 _SEPARATORS = "\t;,| "  # a space also stands inside dates and numbers, so it comes last
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _FILLED_LINE = re.compile(r"(?<![^\r\n])[^\w\r\n]*+\w[^\r\n]*")
@@ -52,122 +31,64 @@ _FILLED_LINE = re.compile(r"(?<![^\r\n])[^\w\r\n]*+\w[^\r\n]*")
 _ONE_CELL = re.compile(r'(?<![^\r\n])"((?:[^"\r\n]|"")*+)"(?![^\r\n])')
 
 
-class Content(NamedTuple):
-    name: str  # of the file, or of the one inside an archive
-    body: str | pd.DataFrame
-    is_as_written: bool = True  # a workbook stores numbers, and not their trailing zeros
+@dataclass(frozen=True)
+class Table:
+    cells: pd.DataFrame  # columns by position, and rows by the number that a message gives them
+    columns: Columns
+    symbol: str = ""  # where the header has one
+    ragged: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # rows whose cells may be in the wrong columns
+    digits: int | None = None  # the most decimals of the prices in a sample of the text
 
 
-def read_content(path: Path) -> Content:
-    """A file's first bytes say what it is, whatever its name."""
-    name, data = path.name, _read_bytes(path)
-    if data.startswith(_ZIP):
-        name, data = _unzipped(name, data)
-    if data.startswith(_ZIP):
-        return Content(name, _checked(_first_sheet(data)), is_as_written=False)
-    if data.startswith(_PARQUET):
-        return Content(name, _parquet(data))
-    if data.startswith(_OLD_EXCEL):
-        raise BarcastError("this is an old or a locked Excel workbook. Save it as xlsx with no password, or as CSV.")
-    encoding = chardet.detect(data, max_bytes=_LETTERED_BYTES, include_encodings=_ENCODINGS)["encoding"]
-    if encoding is None or "\0" in (text := data.decode(encoding, "replace")):
-        raise BarcastError("this is not a text file. Export the bars as CSV, in UTF-8.")
-    return Content(name, _checked(text))
+def table_from_frame(frame: pd.DataFrame, decimal: str | None, wanted: str | None) -> Table:
+    if frame.empty:
+        raise BarcastError("there are no bars. Ask for a range that has some.")
+    if (
+        frame.shape[1] == 1
+        and isinstance(name := frame.columns[0], str)
+        and len(re.split("[\t;,|]", name)) > len(PRICES)
+    ):
+        raise BarcastError("all is in one column, as the file has another separator. Give the file's path instead.")
+    frame = _of_one_symbol(frame, wanted)
+    levels = [list(map(str, frame.columns.get_level_values(at))) for at in range(frame.columns.nlevels)]
+    names, *others = sorted(levels, key=familiarity, reverse=True)
+    symbols = {symbol for level in others for symbol in level if symbol}
+    columns = [frame.iloc[:, at] for at in range(frame.shape[1])]
+    if not _numbers_rows(frame.index):
+        columns = [pd.Series(frame.index.get_level_values(at)) for at in range(frame.index.nlevels)] + columns
+        names = ["index" if name is None else str(name) for name in frame.index.names] + names
+    cells = pd.concat([column.reset_index(drop=True) for column in columns], axis=1, ignore_index=True)
+    return Table(
+        cells,
+        find_columns([] if is_numbering(names) else names, _sample(cells), ",", decimal),
+        symbols.pop() if len(symbols) == 1 else "",
+    )
 
 
-def _read_bytes(path: Path) -> bytes:
-    try:
-        size = path.stat().st_size
-        if not path.is_file():
-            raise BarcastError(f"this is {'a folder' if path.is_dir() else 'not a regular file'}. Name a bar file.")
-        _refuse_large(size)
-        data = path.read_bytes()
-        if data.startswith(_GZIP):
-            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES + 1)
-    except FileNotFoundError:
-        raise BarcastError("there is no such file. Check the path.") from None
-    except (EOFError, gzip.BadGzipFile, zlib.error):
-        raise BarcastError(_DAMAGED.format("gzip")) from None
-    except OSError as error:
-        raise BarcastError(f"the file cannot be read ({error.strerror}). Check the path and its permissions.") from None
-    _refuse_large(len(data))
-    return data
+def _numbers_rows(index: pd.Index) -> bool:
+    """A filter leaves the rows' old numbers, and those of five digits would pass for a spreadsheet's dates."""
+    if index.name:
+        return False
+    return isinstance(index, pd.RangeIndex) or (index.dtype.kind in "iu" and index.max() < _LEAST_PACKED_DATE)
 
 
-def _unzipped(name: str, data: bytes) -> tuple[str, bytes]:
-    """Return the one bar file of an archive. A workbook is an archive too, and comes back as it is."""
-    try:
-        with ZipFile(io.BytesIO(data)) as archive:
-            _refuse_large(sum(member.file_size for member in archive.infolist()))
-            if "[Content_Types].xml" in archive.namelist():
-                return name, data
-            # macOS adds hidden files, and HistData a report in a .txt.
-            files = [one for one in archive.namelist() if not one.endswith("/") and "/." not in f"/{one}"]
-            files = [one for one in files if one.lower().endswith((".csv", ".xlsx", ".parquet"))] or files
-            if len(files) != 1:
-                examples = f", such as {' and '.join(map(quoted, files[:2]))}" if files else ""
-                raise BarcastError(f"the zip file holds {len(files):,} files{examples}. Unzip it, and name a bar file.")
-            with archive.open(files[0]) as file:
-                return PurePosixPath(files[0]).name, file.read(MAX_BYTES)
-    except RuntimeError:
-        raise BarcastError("the zip file has a password or an unusual compression. Unzip it first.") from None
-    except (BadZipFile, EOFError, OSError, ValueError, zlib.error, lzma.LZMAError):
-        raise BarcastError(_DAMAGED.format("zip or xlsx")) from None
+def _sample(cells: pd.DataFrame) -> Sample:
+    """Take the first rows, which tell a column of days from one of times, and others from all over the frame."""
+    filled = cells.dropna(thresh=4)
+    rows = filled if len(filled) else cells
+    spread = np.linspace(0, len(rows) - 1, SAMPLE_ROWS, dtype=int)
+    rows = rows.iloc[np.union1d(np.arange(min(len(rows), SAMPLE_ROWS)), spread)]
+    return [[str(cell).removesuffix(".0") for cell in rows[at].tolist()] for at in rows]
 
 
-def _first_sheet(data: bytes) -> str:
-    """Return the first sheet with rows of numbers as CSV, since it may have titles and totals as a text file may."""
-    try:
-        with ZipFile(io.BytesIO(data)) as archive:
-            _refuse_large(sum(member.file_size for member in archive.infolist()))
-        with warnings.catch_warnings(action="ignore"), pd.ExcelFile(io.BytesIO(data), engine="openpyxl") as workbook:
-            for sheet in workbook.book.worksheets:
-                _refuse_large((sheet.max_row or 0) * (sheet.max_column or 0) * _CELL_BYTES)
-                cells = pd.read_excel(workbook, sheet.title, header=None, dtype=object, na_filter=False)
-                # A column of times that was filled by adding 1/24 drifts by milliseconds.
-                cells = cells.map(lambda cell: pd.Timestamp(cell).round("s") if isinstance(cell, datetime) else cell)
-                text: str = cells.to_csv(header=False, index=False)
-                if _ROW_OF_NUMBERS.search(text):
-                    return text
-    except BarcastError:
-        raise
-    except Exception:  # openpyxl lets through whatever its zip and XML readers raise
-        raise BarcastError("this is a damaged workbook, or another kind of archive. Save it as xlsx or CSV.") from None
-    raise BarcastError("there are no bars: no sheet has a row with a time and prices. Export the bars again.")
-
-
-def _parquet(data: bytes) -> pd.DataFrame:
-    try:
-        import pyarrow.parquet
-    except ImportError:
-        raise BarcastError("Parquet needs pyarrow, which is not built for ARM Windows. Save the bars as CSV.") from None
-    try:
-        about = pyarrow.parquet.read_metadata(io.BytesIO(data))
-        unpacked = sum(about.row_group(at).total_byte_size for at in range(about.num_row_groups))
-        _refuse_large(max(unpacked, about.num_rows * about.num_columns * 8))
-        return pd.read_parquet(io.BytesIO(data))
-    except (pyarrow.ArrowException, OSError, ValueError, KeyError, TypeError):
-        raise BarcastError(_DAMAGED.format("Parquet")) from None
-
-
-def _refuse_large(size: int) -> None:
-    if size > MAX_BYTES:
-        raise BarcastError(f"the file holds more than {MAX_BYTES >> 20:,} MB. Split it, or export a shorter range.")
-
-
-def _checked(text: str) -> str:
-    if not text or text.isspace():
-        raise BarcastError("the file is empty. Export the bars again.")
-    if "\n" not in text[:MAX_LINE]:
-        text = text.replace("\r", "\n")
-    start = 0
-    while len(text) - start > MAX_LINE:
-        end = text.rfind("\n", start, start + MAX_LINE + 1)
-        if end < 0:
-            cause = f"the line is longer than {MAX_LINE:,} characters. A bar file has one bar a line."
-            raise RowError(cause, text.count("\n", 0, start) + 1)
-        start = end + 1
-    return text
+def _of_one_symbol(frame: pd.DataFrame, wanted: str | None) -> pd.DataFrame:
+    """yfinance puts several tickers side by side, under a second level of column names."""
+    if wanted and frame.columns.nlevels > 1:
+        for level in range(frame.columns.nlevels):
+            names = [plain(str(name)) for name in frame.columns.get_level_values(level)]
+            if plain(wanted) in names:
+                return frame.loc[:, [name in (plain(wanted), "") for name in names]]
+    return frame
 
 
 def table_from_text(text: str, decimal: str | None) -> Table:
