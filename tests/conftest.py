@@ -1,19 +1,30 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
-from pathlib import Path
+from contextlib import closing, contextmanager
+from itertools import count
 
 import pytest
 from hypothesis import settings
 
-ROOT = Path(__file__).resolve().parents[1]
+from tests.warm import BARCAST as BARCAST
+from tests.warm import ROOT, Starter
+
 SHARED = ROOT.parent / "shared"
-BARCAST = [sys.executable, "-m", "bridge.cli"]
 
 # The tests run side by side, and BLAS threads that wait for a busy core make small products several times slower.
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
+
+# Containers often forbid bytecode files, and then each of hundreds of processes would compile Barcast again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+
+# A shell starts a background job with Ctrl-C ignored, and the commands that the tests interrupt would inherit that.
+if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
@@ -40,9 +51,26 @@ def shared():
 class Command:
     """Runs `barcast` as a process, the way a user does."""
 
-    def __call__(self, *arguments, **options):
-        command = [*BARCAST, *map(str, arguments)]
-        return subprocess.run(command, capture_output=True, text=True, timeout=300, cwd=ROOT, **options)
+    def __init__(self, starter, folder):
+        self._starter, self._files = starter, (folder / f"{number}.txt" for number in count())
+
+    def __call__(self, *arguments, env=None):
+        with self.started(*arguments, env=env) as process:
+            process.wait(300)
+        output = (process.stdout_file.read_text(), process.stderr_file.read_text())
+        return subprocess.CompletedProcess(arguments, process.returncode, *output)
+
+    @contextmanager
+    def started(self, *arguments, env=None):
+        """Yield the process, with its `stdout_file` and `stderr_file`, and then kill it if it still runs."""
+        stdout, stderr = next(self._files), next(self._files)
+        process = self._starter.start(arguments, env, stdout, stderr)
+        process.stdout_file, process.stderr_file = stdout, stderr
+        try:
+            yield process
+        finally:
+            process.kill()
+            process.wait()
 
     def json(self, *arguments, **options):
         result = self(*arguments, "--json", **options)
@@ -58,8 +86,9 @@ class Command:
 
 
 @pytest.fixture(scope="session")
-def barcast():
-    return Command()
+def barcast(tmp_path_factory):
+    with closing(Starter()) as starter:
+        yield Command(starter, tmp_path_factory.mktemp("consoles"))
 
 
 @pytest.fixture(scope="module")

@@ -1,10 +1,11 @@
-"""Made-up bars, for the tests that must run without the shared data."""
+"""Made-up bars, for the tests that must run without the shared data.
+
+Every child process of the stand-in imports this, so pandas and SciPy are imported only where they are used.
+"""
 
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
-from scipy.signal import lfilter
 
 from core.market.bars import Bars
 from core.market.timeframes import Timeframe
@@ -22,6 +23,8 @@ RATES_DTYPE = np.dtype(
 
 def weekday_times(count, timeframe=Timeframe.H1, start="2024-01-01"):
     """Open times from Monday 00:00 to Friday 24:00, as on a New York + 7 broker."""
+    import pandas as pd
+
     times = pd.date_range(start, periods=count * 2 + 3000, freq=f"{timeframe.seconds}s", unit="s")
     return times[times.day_of_week < 5][:count].to_numpy()
 
@@ -48,6 +51,8 @@ def random_bars(count=600, timeframe=Timeframe.H1, *, times=None, price=1.1, dig
 
 def bars_with_momentum(count, carry, seed=0):
     """Each move repeats `carry` of the one before: an edge, unless that is 0."""
+    from scipy.signal import lfilter
+
     close = 1.1 * np.exp(np.cumsum(lfilter([1], [1, -carry], np.random.default_rng(seed).normal(0, 1e-3, count))))
     open_ = np.append(1.1, close[:-1])
     prices = {"open": open_, "high": np.maximum(open_, close), "low": np.minimum(open_, close), "close": close}
@@ -68,6 +73,8 @@ def with_split(bars, index):
 
 def write_export(bars, path):
     """Save bars the way MT5's Symbols > Bars > Export does."""
+    import pandas as pd
+
     times = pd.DatetimeIndex(bars.time)
     columns = {"<DATE>": times.strftime("%Y.%m.%d"), "<TIME>": times.strftime("%H:%M:%S")}
     columns |= {f"<{name.upper()}>": getattr(bars, name) for name in ("open", "high", "low", "close")}

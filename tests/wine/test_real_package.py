@@ -95,7 +95,7 @@ def test_a_prefix_without_a_terminal_is_explained(windows, path, words):
 
 def test_on_windows_the_adapter_starts_its_own_child(windows):
     script = (
-        "from bridge.terminal.mt5 import Mt5Terminal; from config.schema import Settings; "
+        "from bridge.mt5 import Mt5Terminal; from config.schema import Settings; "
         "Mt5Terminal(Settings(model='garch'), ['EURUSD']).connect()"
     )
     assert "BarcastError: MetaTrader 5 was not found (IPC initialize failed" in windows("-c", script).stderr

@@ -1,13 +1,11 @@
 import csv
 import os
-import subprocess
 import time
 
 import pytest
 
 from tests.bridge.backtest.test_replay import everything
 from tests.checkpoints import write_random_checkpoint
-from tests.conftest import BARCAST, ROOT
 from tests.synthetic import random_bars, write_export
 
 
@@ -65,11 +63,10 @@ def test_a_killed_demo_ends_exactly_like_an_unbroken_one(barcast, tmp_path):
     signal_file = tmp_path / "killed/signals/EURUSD_H1.signal"
     for kill in range(4):
         signal_file.unlink(missing_ok=True)
-        with subprocess.Popen([*BARCAST, *arguments, tmp_path / "killed"], cwd=ROOT) as process:
+        with barcast.started(*arguments, tmp_path / "killed") as process:
             while not signal_file.exists() and process.poll() is None:
                 time.sleep(0.005)
             time.sleep(0.02 + 0.013 * kill)
-            process.kill()
         assert process.returncode != 0
     assert barcast.json(*arguments, tmp_path / "killed") == unbroken
     assert everything(tmp_path / "killed") == everything(tmp_path / "unbroken")

@@ -39,7 +39,9 @@ def test_each_stage_shows_its_worst_cell(barcast, folder, tmp_path):
 
 @needs_reference
 def test_a_mismatch_fails_and_names_the_stage(folder):
-    result = verify_after("from core.kronos import layers; layers._NORM_EPSILON = 1e-3", "--model", folder, "--json")
+    result = verify_after(
+        "from core.models.kronos import layers; layers._NORM_EPSILON = 1e-3", "--model", folder, "--json"
+    )
     report = json.loads(result.stdout)
     first = next(stage for stage in report["stages"] if not stage["passed"])
     assert (result.returncode, report["passed"], first["stage"]) == (1, False, "latent")

@@ -1,7 +1,6 @@
 """`halt`, `resume` and `flatten` from another shell, with the loop alive and with it dead."""
 
 import os
-import subprocess
 import time
 from contextlib import contextmanager
 from dataclasses import replace
@@ -19,7 +18,6 @@ from strategies.account import Account, Position
 from tests.bridge.execution.crashes import Disk
 from tests.bridge.live.test_commands import wait_for
 from tests.checkpoints import write_random_checkpoint
-from tests.conftest import BARCAST, ROOT
 from tests.standin import ProcessStandIn
 
 # A strategy this eager opens on the first forecast of a random model, and never lets go.
@@ -31,6 +29,11 @@ terminal: {login: 1001, server: StandIn-Demo}
 commission_per_lot: 0
 poll_seconds: 0.2
 """
+
+
+@pytest.fixture(autouse=True)
+def _no_wait_for_the_terminal_to_catch_up(monkeypatch):
+    monkeypatch.setattr("bridge.mt5.clock.SETTLING_SECONDS", 0)
 
 
 class Shell:
@@ -49,12 +52,9 @@ class Shell:
 
     @contextmanager
     def holding_a_position(self):
-        with subprocess.Popen([*BARCAST, "run", self.config], cwd=ROOT, env=self._env) as process:
-            try:
-                wait_for(lambda: self.status["positions"])
-                yield
-            finally:
-                process.kill()
+        with self._barcast.started("run", self.config, env=self._env):
+            wait_for(lambda: self.status["positions"])
+            yield
 
 
 @pytest.mark.parametrize("mode", ["paper", "direct"])
