@@ -18,7 +18,7 @@ import numpy as np
 from bridge.expert.signals import SignalFiles
 from bridge.home import Home
 from bridge.live.runner import Runner
-from bridge.live.schedule import Schedule
+from bridge.live.schedule import Scheduler
 from bridge.mt5 import Mt5Terminal
 from bridge.terminal.protocol import SystemStopwatch
 from config.schema import Settings
@@ -85,7 +85,7 @@ def measure(folder, symbols, closes):
     SignalFiles.publish = timed_publish
     with Mt5Terminal(settings, symbols, stopwatch=stopwatch) as terminal:
         runner = Runner(settings, [model] * len(symbols), terminal, Home(folder), stopwatch)
-        schedule = Schedule(runner, settings.poll_seconds)
+        schedule = Scheduler(runner, settings.poll_seconds)
         threading.Thread(target=drive, daemon=True).start()
         schedule.run()
         held = len(runner.health.account.positions)

@@ -68,6 +68,7 @@ class Health:
     problem: str = ""  # what stops all trading
     is_waiting: bool = False  # the problem is only that the terminal is not ready yet
     troubles: dict[str, str] = field(default_factory=dict)  # what stops one market
+    halting_troubles: tuple[str, ...] = ()  # the subjects of those that amount to a halt
     stale: dict[str, str] = field(default_factory=dict)  # the markets whose prices have stopped
     warming_up: dict[str, int] = field(default_factory=dict)  # the past forecasts that each market has left
     latch: str = ""  # the floor that was reached
@@ -95,6 +96,7 @@ class Health:
             problem=STARTING,
             is_waiting=True,
             troubles={},
+            halting_troubles=(),
             stale={},
             warming_up={},
             is_closing_only=False,

@@ -36,7 +36,7 @@ def run(config: ConfigArgument) -> None:
     from contextlib import closing
 
     from bridge.live.runner import Runner
-    from bridge.live.schedule import Schedule, start_logging
+    from bridge.live.schedule import Scheduler, start_logging
     from bridge.reporting.alerts.watcher import alerting
     from bridge.reporting.dashboard.process import serving
     from bridge.setup import Setup
@@ -54,7 +54,7 @@ def run(config: ConfigArgument) -> None:
                 setup.terminal() as terminal,
                 closing(Runner(setup.settings, models, terminal, setup.home, SystemStopwatch(), setup.path)) as runner,
             ):
-                schedule = Schedule(runner, setup.settings.poll_seconds)
+                schedule = Scheduler(runner, setup.settings.poll_seconds)
                 schedule.stop_on_signals()
                 schedule.run()
         except BarcastError as error:

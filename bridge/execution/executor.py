@@ -7,7 +7,7 @@ from pathlib import Path
 from bridge.execution.protocol import Broker
 from bridge.execution.reconciliation import Reconciliation
 from bridge.expert.heartbeats import Acknowledgement, read_acknowledgement
-from bridge.journal import Journal
+from bridge.journal import Journal, SignalNote
 from bridge.terminal.protocol import Terminal
 from core.market.clock import ServerTime
 from strategies.account import Account, Quote
@@ -95,7 +95,7 @@ class OrderExecutor:
         symbol = signal.symbol
         earlier = "an earlier order's outcome is unknown" if self._reconciliation.about(symbol) else ""
         if why := entry_obstacle(signal, quote, now) or earlier or account.blocked.get(symbol) or self._no_entry():
-            self._journal.note(now, "waiting", symbol, f"{signal.id}: {why}", once=True)
+            self._journal.note_on_signal(now, "waiting", SignalNote(symbol, signal.sequence, why))
         return not why
 
     def _is_pausing(self, order: Order, signal: Signal, quote: Quote, now: ServerTime) -> bool:
@@ -126,7 +126,9 @@ class OrderExecutor:
             self._reconciliation.add(sent._replace(cancelled=outcome.cancelled))
         has_worked = outcome.status is Status.ACCEPTED
         if not has_worked:
-            journal.note(now, "order", order.symbol, f"{signal.id} {order.action}: {outcome.message}", once=True)
+            journal.note_on_signal(
+                now, "order", SignalNote(order.symbol, signal.sequence, outcome.message, order.action)
+            )
         # A stop that the broker accepts and then does not show is a setback too.
         if has_worked and order.action is not Action.PROTECT:
             self._setbacks = {other: setback for other, setback in self._setbacks.items() if other[0] != order.symbol}
@@ -151,7 +153,9 @@ class ExpertExecutor:
             return
         self._heard[signal.symbol] = answer
         if answer.status != "done" or answer.fills:
-            details = [answer.message, f"return code {answer.retcode}" if answer.retcode else ""]
-            details += [f"deal {fill}" for fill in answer.fills]
-            message = f"{signal.symbol}-{answer.sequence} {answer.status}: {'; '.join(filter(None, details))}"
-            self._journal.note(self._terminal.now(), "expert", signal.symbol, message, once=True)
+            note = SignalNote(
+                signal.symbol, answer.sequence, answer.message, answer.status, answer.retcode, answer.fills
+            )
+            # While the EA holds a position, what it waits for is a close or a stop-loss, and not an entry.
+            kind = "expert exit" if answer.status == "waiting" and answer.lots else "expert"
+            self._journal.note_on_signal(self._terminal.now(), kind, note)

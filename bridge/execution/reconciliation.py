@@ -6,8 +6,7 @@ They are settled from the broker's positions and deals, and never just sent agai
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from bridge.journal import Journal
-from bridge.journal.dealings import SentOrder
+from bridge.journal import Journal, SentOrder
 from core.market.clock import ServerTime
 from strategies.account import Account, direction_of
 from strategies.orders import Action, Outcome, Status

@@ -26,13 +26,21 @@ class Acknowledgement:
     message: str
     retcode: int
     fills: tuple[str, ...]
+    lots: float  # held now
 
 
 def read_acknowledgement(folder: Path, symbol: str) -> Acknowledgement | None:
     fields = read_fields("ack", folder / f"{file_name(symbol)}.ack") or []
     found, fills = dict(fields), tuple(value for key, value in fields if key == "fill")
     with suppress(KeyError, ValueError):
-        return Acknowledgement(int(found["sequence"]), found["status"], found["message"], int(found["retcode"]), fills)
+        return Acknowledgement(
+            int(found["sequence"]),
+            found["status"],
+            found["message"],
+            int(found["retcode"]),
+            fills,
+            float(found["lots"]),
+        )
     return None
 
 
@@ -69,6 +77,11 @@ def remove_halt(folder: Path) -> None:
 
 def is_expert_alive(folder: Path, utc_now: float) -> bool:
     return _heartbeat(folder, utc_now) is not None
+
+
+def is_expert_capped(folder: Path, utc_now: float) -> bool:
+    """Whether the EA has reached its own daily loss limit."""
+    return (_heartbeat(folder, utc_now) or {}).get("capped") == "1"
 
 
 def expert_problem(folder: Path, utc_now: float, *, should_trade: bool = True) -> str:

@@ -11,9 +11,8 @@ from bridge.execution.protocol import Broker, Executor
 from bridge.execution.reconciliation import Handover
 from bridge.expert.signals import SignalFiles
 from bridge.home import Control, Home
-from bridge.journal import Journal
+from bridge.journal import Journal, Owner
 from bridge.journal.history import note_methods
-from bridge.journal.journal import Owner
 from bridge.mt5 import Facts, Mt5Terminal
 from bridge.mt5.broker import Mt5Broker, forbidden
 from bridge.simulation.paper import PaperBroker

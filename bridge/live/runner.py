@@ -9,7 +9,15 @@ from pathlib import Path
 from bridge.engine.guard import Guard
 from bridge.engine.loop import Engine, Troubles, describe
 from bridge.engine.market import Market
-from bridge.expert.heartbeats import expert_problem, has_halt, is_expert_alive, remove_halt, write_halt, write_heartbeat
+from bridge.expert.heartbeats import (
+    expert_problem,
+    has_halt,
+    is_expert_alive,
+    is_expert_capped,
+    remove_halt,
+    write_halt,
+    write_heartbeat,
+)
 from bridge.expert.signals import SignalFiles
 from bridge.home import Control, Health, Home, exclusively
 from bridge.journal import Journal, JournalError, UnusableJournalError
@@ -289,6 +297,8 @@ class Runner:
             problems["the EA"] = expert_problem(
                 folder, self._stopwatch.utc(), should_trade=not engine.execution.guard.halt
             )
+            is_capped = problems["the EA"] and is_expert_capped(folder, self._stopwatch.utc())
+            self.health.halting_troubles = ("the EA",) if is_capped else ()
         for subject, problem in problems.items():
             if problem:
                 self._troubles.report(now, subject, BarcastError(problem))

@@ -35,7 +35,7 @@ def start_logging(path: Path) -> None:
         log.addHandler(handler)
 
 
-class Schedule:
+class Scheduler:
     def __init__(self, runner: Runner, poll_seconds: float) -> None:
         self._runner, self._poll_seconds = runner, poll_seconds
         self._alarm = threading.Event()

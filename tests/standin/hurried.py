@@ -10,7 +10,7 @@ import signal
 import sys
 
 from bridge.cli import main
-from bridge.live.schedule import Schedule
+from bridge.live.schedule import Scheduler
 from bridge.terminal.protocol import SystemStopwatch
 from tests.standin.scenario import SCENARIO_VARIABLE, FileWorld
 
@@ -30,6 +30,6 @@ def wait(_):
 
 if __name__ == "__main__":
     SystemStopwatch.utc = SystemStopwatch.elapsed = now
-    Schedule._wait = wait
+    Scheduler._wait = wait
     wait(None)
     main()

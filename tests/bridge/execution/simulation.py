@@ -73,7 +73,7 @@ class Schedule:
         if harms_storage:
             faults |= {self._fill_disk: 1, self._empty_journal: 0.7}
         if harms_storage and symbols == ["EURUSD"]:
-            faults[self._breach_floor] = 0.7
+            faults[self._breach_floor] = 2
             self.stage.settings["risk"]["drawdown"] = 2
         if program:
             faults |= {self._kill_expert: 4, self._tear_file: 1.5, self._switch_mode: 0.5}
@@ -314,7 +314,10 @@ class Schedule:
             self._for_a_while("emptied journals", self.stage.restore_journal, (10, 40, 80, _STORM_SECONDS))
 
     def _breach_floor(self):
-        if not self._is_breached and self.stage.runner and self.stage.runner.health.floors:
+        """With a position open, and often just as the disk or the journal fails. Chance alone seldom does both."""
+        if not self._is_breached and self.stage.ours() and self.stage.runner and self.stage.runner.health.floors:
+            if self.random.random() < 0.7:
+                self.random.choice((self._fill_disk, self._empty_journal))()
             self.standin.open_position("GBPUSD", _CRASHED_LOTS)
             self.standin.push_price("GBPUSD", -_CRASH)
             self._is_breached = True

@@ -276,6 +276,7 @@ def test_daily_cap_closes_latches_and_lifts_at_the_broker_s_midnight(make_desk):
     desk.signal(0.1, expiry=desk.standin.server_time + 3600)
     desk.run(5)
     assert (desk.lots(), desk.heartbeat()["problem"]) == ([], "the EA's daily loss cap is reached")
+    assert desk.heartbeat()["capped"] == "1"
     desk.run(1200, step=30)
     assert desk.lots() == [0.1]
 

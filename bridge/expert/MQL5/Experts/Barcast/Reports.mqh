@@ -15,7 +15,7 @@ void WriteHeartbeat()
       return;
    string lines = FieldLine("version", EXPERT_VERSION) + IdentityLines()
                   + FieldLine("utc", IntegerToString((long)TimeGMT())) + FieldLine("beat", IntegerToString(g_now))
-                  + FieldLine("problem", OpeningObstacle());
+                  + FieldLine("problem", OpeningObstacle()) + FieldLine("capped", IsCapped() ? "1" : "0");
    if(ReplaceSealed("expert.beat", "expert", lines))
       g_heartbeat_due = g_now + REPORT_MILLISECONDS;
 }
