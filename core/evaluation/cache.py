@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+import re
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -11,18 +13,49 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
+from core.files import replace_file
+
 FOLDER_VARIABLE = "BARCAST_CACHE"
 MOST_BYTES = 2 << 30
 
 Arrays: TypeAlias = dict[str, NDArray[Any]]
 
+_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(rb"^(?:from|import) (core[\w.]*)(?: import (\([^)]*|.*))?", re.MULTILINE)
+
 
 @cache
 def code_digest(*packages: str) -> str:
-    """Return text that changes with the source of Barcast's `packages`. Results depend on it as on the weights."""
-    root = Path(__file__).parents[2]
-    sources = sorted(path for package in packages for path in (root / package).rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    """Return text that changes with any source in Barcast's `packages`."""
+    return _digest(path for package in packages for path in (_ROOT / package).rglob("*.py"))
+
+
+@cache
+def imports_digest(*modules: str, stored_by: str) -> str:
+    """Return text that changes with `modules`, with all that they import of `core`, and with the module `stored_by`.
+
+    Imports within functions are not followed: they serve plots, files and calibration, and no model's forecast.
+    """
+    found: set[Path] = set()
+    waiting = [path for module in modules for path in _files_of(module)]
+    while waiting:
+        if (path := waiting.pop()) not in found:
+            found.add(path)
+            for package, names in _IMPORT.findall(path.read_bytes()):
+                waiting += _files_of(package.decode(), *re.findall(r"\w+", names.decode()))
+    return _digest(found.union(_files_of(stored_by)))
+
+
+def _files_of(module: str, *names: str) -> list[Path]:
+    """Return the source of a module or a package, and of those of its `names` that are modules."""
+    path = _ROOT.joinpath(*module.split("."))
+    if not path.is_dir():
+        return [path.with_suffix(".py")] if path.with_suffix(".py").exists() else []
+    return [path / "__init__.py", *(file for name in names for file in _files_of(f"{module}.{name}"))]
+
+
+def _digest(sources: Iterable[Path]) -> str:
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()
 
 
 class ForecastCache:
@@ -49,19 +82,15 @@ class ForecastCache:
         return None
 
     def put(self, key: bytes, arrays: Arrays) -> None:
-        path = self._path(key)
-        draft = path.with_name(f"{path.stem}-{os.getpid()}.forecasts")
         with suppress(OSError):
             self.folder.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(save(arrays))
-            draft.replace(path)
+            replace_file(self._path(key), save(arrays), shared=True)
 
     def trim(self) -> None:
         """Drop the entries that were used longest ago, down to `most_bytes`."""
         with suppress(OSError):
-            entries = sorted(
-                ((path.stat(), path) for path in self.folder.glob("*.forecasts")), key=lambda entry: -entry[0].st_mtime
-            )
+            files = (path for pattern in ("*.forecasts", ".*.draft") for path in self.folder.glob(pattern))
+            entries = sorted(((path.stat(), path) for path in files), key=lambda entry: -entry[0].st_mtime)
             total = 0
             for status, path in entries:
                 total += status.st_size

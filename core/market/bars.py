@@ -1,7 +1,4 @@
-"""Bars for checks and timings that need no market.
-
-The one type that holds bars.
-"""
+"""The one type that holds bars, and the checks of their prices. pandas is slow to load, so it waits until needed."""
 
 import hashlib
 from collections.abc import Callable
@@ -127,9 +124,12 @@ class Bars:
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a copy of the columns, by time."""
-        from core.models.frames import bars_frame
+        import pandas as pd
 
-        return bars_frame(self)
+        columns = {name: column for name in NUMBERS if (column := getattr(self, name)) is not None}
+        frame = pd.DataFrame(columns, time_index(self.time, self.zone), copy=True)
+        frame.attrs["symbol"] = self.symbol
+        return frame
 
     def __repr__(self) -> str:
         span = f", {format_time(int(self.seconds[0]))} to {format_time(self.last_time)}" if len(self) else ""
@@ -167,6 +167,30 @@ class Bars:
         if bad.any():
             index = int(bad.argmax())
             raise BadBarError(index, int(self.seconds[index]), cause)
+
+
+def time_index(times: Times, zone: tzinfo | None) -> "pd.DatetimeIndex":
+    """Return the moments at which the clock of `zone` shows `times`."""
+    import pandas as pd
+
+    summer = np.ones(len(times), bool)  # of an hour that comes twice, the first
+    return pd.DatetimeIndex(times, name="time").tz_localize(zone, ambiguous=summer, nonexistent="shift_forward")
+
+
+def wall_clock(times: Any, zone: tzinfo | None) -> Times:
+    """Return what the clock of `zone` shows at `times`. Where either has no zone, they are taken as written."""
+    import pandas as pd
+
+    try:
+        index = pd.DatetimeIndex(times)
+    except (TypeError, ValueError):
+        index = None
+    # pandas takes a number, such as a year, for nanoseconds since 1970.
+    if index is None or index.hasnans or np.asarray(times).dtype.kind in "iu":
+        raise BarcastError(f"Cannot read {times!r:.60} as times. Write each as YYYY-MM-DD HH:MM:SS.")
+    if zone and index.tz:
+        index = index.tz_convert(zone)
+    return index.tz_localize(None).to_numpy().astype("datetime64[s]")
 
 
 @dataclass(frozen=True)
@@ -215,7 +239,7 @@ def suspect_bars(bars: Bars) -> list[SuspectBar]:
 
 
 def made_up_bars(count: int, timeframe: Timeframe, seed: int = 0) -> Bars:
-    """A random walk with no weekend."""
+    """A random walk with no weekend, for checks and timings that need no market."""
     random = np.random.default_rng(seed)
     prices = 100 * np.exp(random.normal(0, 0.003, count + 1).cumsum())
     opens, closes = prices[:-1], prices[1:]
