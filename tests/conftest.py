@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -12,6 +13,8 @@ from hypothesis import settings
 
 from tests.warm import BARCAST as BARCAST
 from tests.warm import ROOT, Starter
+
+pytest_plugins = ["tests.long"]
 
 SHARED = ROOT.parent / "shared"
 
@@ -28,6 +31,17 @@ if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Collecting imports PyTorch and much else, whose objects every later garbage collection would go through."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(scope="session", autouse=True)

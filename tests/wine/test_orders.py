@@ -17,7 +17,8 @@ def calls_of_direct_execution(folder):
             (home := folder / f"{account}-{filling}").mkdir()
             stage = Stage(home, "direct", account, "2024-01-09 10:33", symbol_fields={"EURUSD": fields})
             stage.standin.calls = calls
-            stage.begin(strategy={"name": "follow", "reward_to_risk": 2 if account == "hedging" else None}).next_bar(1)
+            strategy = {"name": "follow", "trailing_stop": True, "reward_to_risk": 2 if account == "hedging" else None}
+            stage.begin(strategy=strategy).next_bar(1)
             stage.model.deviation = 0.001
             stage.next_bar().standin.change(symbol_fields={"EURUSD": fields | {"volume_max": 0.2}})
             assert stage.begin().next_bar(-1).held == [-0.2]

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import subprocess
 import sys
 import time
 from unittest.mock import Mock
@@ -14,7 +13,6 @@ from bridge.expert.envelope import unseal
 from config.loader import load_settings
 from core import BarcastError, Timeframe, read_bars
 from tests.checkpoints import write_random_checkpoint
-from tests.conftest import BARCAST, ROOT
 from tests.rig import Rig
 from tests.standin import ProcessStandIn
 from tests.stopwatch import utc
@@ -60,7 +58,7 @@ def test_the_commands_for_a_hurry_import_no_heavy_library(barcast, tmp_path, com
         result = barcast(command, path, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert (result.returncode, "typer" in imported) == (0, True)
-    assert command != "status" or "buy: edge" in result.stdout
+    assert command != "status" or "buy: the expected rise" in result.stdout
     assert not imported & {"numpy", "pandas", "scipy", "flask", "apprise"}
 
 
@@ -107,8 +105,7 @@ def test_run_signals_at_the_close_outlives_its_child_and_stops_on_ctrl_c(barcast
 
     assert not barcast.json("status", config)["running"]
     config.write_text(config.read_text() + "poll_seconds: 0.3")
-    command = [*BARCAST, "run", config]
-    with subprocess.Popen(command, cwd=ROOT, env=env, stderr=subprocess.PIPE, start_new_session=True) as process:
+    with barcast.started("run", config, env=env) as process:
         try:
             wait_for(lambda: has_signalled("2024-03-05 09:00"))
             assert "Another Barcast is running" in barcast.error("run", config, env=env)
@@ -120,7 +117,8 @@ def test_run_signals_at_the_close_outlives_its_child_and_stops_on_ctrl_c(barcast
             assert status["markets"][0]["bar_time"] == "2024-03-05 10:00:00"
         finally:
             os.killpg(process.pid, signal.SIGINT)
-        console = process.communicate(timeout=20)[1].decode()
+        process.wait(20)
+    console = process.stderr_file.read_text()
     assert (process.returncode, "Traceback" in console, standin.count("crash")) == (0, False, 1)
     assert "Stopped." in (tmp_path / "barcast-paper/barcast.log").read_text()
     assert "NOT RUNNING" in barcast("status", config).stdout

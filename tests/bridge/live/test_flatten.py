@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from bridge.execution import reconciliation as doubts
+from bridge.execution import reconciliation
 from bridge.expert.heartbeats import write_heartbeat
 from bridge.home import Control, Health, Home
 from bridge.live import flatten
@@ -109,7 +109,7 @@ def netting(tmp_path, monkeypatch):
 def test_on_netting_flatten_sends_a_close_only_if_the_loop_cannot(netting, monkeypatch, problem, closes):
     standin, setup = netting
     monkeypatch.setattr(flatten, "WATCH_SECONDS", 0)
-    monkeypatch.setattr(doubts, "WATCH_SECONDS", 0)
+    monkeypatch.setattr(reconciliation, "WATCH_SECONDS", 0)
     with setup.home.locked():
         Health(written_utc=time.time() + 60, problem=problem).write(setup.home.health)
         failures = flatten.flatten(setup).failures
@@ -119,7 +119,7 @@ def test_on_netting_flatten_sends_a_close_only_if_the_loop_cannot(netting, monke
 def test_flatten_outwaits_a_close_that_left_no_trace(netting, monkeypatch):
     standin, setup = netting
     monkeypatch.setattr(flatten, "_CLOSING_SECONDS", 1)
-    monkeypatch.setattr(doubts, "WATCH_SECONDS", 3)
+    monkeypatch.setattr(reconciliation, "WATCH_SECONDS", 3)
     standin.fail_order("timeout", 10012, fills=False)
     assert flatten.flatten(setup).failures == []
     assert len(standin.positions()) == 0

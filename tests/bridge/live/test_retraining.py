@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from bridge.live import retraining as retrainer
+from bridge.live import retraining
 from bridge.live import retraining_worker as worker
 from bridge.live.retraining_worker import Request, RetrainingJob
 from core import Timeframe, load_model
@@ -20,12 +20,12 @@ RETRAIN = {"cron": "40 10 * * *", "bars": 1000, "held_out_bars": 100, "minutes":
 # Stands in for the worker: it waits to be let go, then offers a copy of another checkpoint.
 SCRIPTED_WORKER = """
 import pathlib, shutil, sys, time
-from bridge.retraining.job import Job, Verdict
-gate, job = pathlib.Path(sys.argv[1]), Job(pathlib.Path(sys.argv[2]))
+from bridge.live.retraining_worker import Comparison, RetrainingJob
+gate, job = pathlib.Path(sys.argv[1]), RetrainingJob(pathlib.Path(sys.argv[2]))
 while not gate.exists():
     time.sleep(0.01)
 shutil.copytree(gate.with_name("other"), job.candidate)
-job.write({"better": Verdict(True, "won"), "worse": Verdict(False, "lost")}[gate.read_text()])
+job.write({"better": Comparison(True, "won"), "worse": Comparison(False, "lost")}[gate.read_text()])
 """
 
 
@@ -61,7 +61,7 @@ def model_at(rig, server_time):
 )
 def test_trading_goes_on_while_it_trains_and_only_a_winner_takes_over(rig, tmp_path, monkeypatch, verdict, model):
     write_random_checkpoint(tmp_path / "other", seed=1)
-    monkeypatch.setattr(retrainer, "WORKER", (sys.executable, "-c", SCRIPTED_WORKER, tmp_path / "gate"))
+    monkeypatch.setattr(retraining, "WORKER", (sys.executable, "-c", SCRIPTED_WORKER, tmp_path / "gate"))
     assert news(rig.start()) == []
     assert len(news(rig.skip_to("2024-01-09 10:40").tick(3))) == 1
     assert model_at(rig, "2024-01-09 11:00") == "kronos"
