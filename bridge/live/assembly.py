@@ -13,7 +13,7 @@ from bridge.expert.signals import SignalFiles
 from bridge.home import Control, Home
 from bridge.journal import Journal, Owner
 from bridge.journal.history import note_methods
-from bridge.mt5 import Facts, Mt5Terminal
+from bridge.mt5 import Mt5Terminal
 from bridge.mt5.broker import Mt5Broker, forbidden
 from bridge.simulation.paper import PaperBroker
 from bridge.terminal.protocol import Identity
@@ -23,10 +23,6 @@ from config.strategy import source_of
 from core.errors import BarcastError
 from core.forecaster import Forecaster
 from strategies.signal import Mode
-
-
-def account_name(facts: Facts) -> str:
-    return f"account {facts.login} at {facts.server}"
 
 
 def signal_files(settings: Settings, terminal: Mt5Terminal) -> SignalFiles:

@@ -1,5 +1,6 @@
 """Closes an instance's positions with nothing but the broker: no disk, no journal, no model and no strategy."""
 
+import logging
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
@@ -7,6 +8,7 @@ from bridge.execution.executor import OrderExecutor
 from bridge.execution.reconciliation import Watch
 from bridge.expert.heartbeats import write_heartbeat
 from bridge.expert.signals import SignalFiles
+from bridge.home import Control, Health
 from bridge.journal import Journal
 from bridge.mt5 import Mt5Terminal
 from bridge.mt5.broker import Mt5Broker
@@ -14,9 +16,13 @@ from bridge.terminal.protocol import SymbolError
 from core.errors import BarcastError
 from core.market.timeframes import Timeframe
 from strategies.account import Account
+from strategies.limits import Floor, Marks, RiskLimits, floors
+from strategies.parameters import weekend_start
 from strategies.signal import Mode, Signal, Target
 
 PATIENCE_SECONDS = 15  # for the loop or the EA to close, before that is done for them
+
+log = logging.getLogger(__name__)
 
 
 class Closer:
@@ -83,3 +89,33 @@ class Closer:
     def _announce(self, mode: Mode) -> None:
         with suppress(BarcastError):
             write_heartbeat(self._files.folder, self._files.identity, mode, self._terminal.now(), 0)
+
+
+def watch_floors(health: Health, account: Account, control: Control, risk: RiskLimits) -> None:
+    """Keep the latch in the health report. Without the journal, the floors stay where they last were."""
+    if control.resumes > 0 and control.resumes != health.resumes:
+        health.latch, health.resumes = "", control.resumes
+    if not health.floors:
+        marks = Marks(account.equity, account.equity, 0, day_balance=account.balance, day_equity=account.equity)
+        health.floors = {floor.name: round(floor.equity, 2) for floor in floors(marks, risk)}
+    for name, level in health.floors.items():
+        if not health.latch and (why := Floor(level, name).breach(account)):
+            health.latch = why
+            log.warning("halted: %s", why)
+
+
+def symbols_to_close(
+    health: Health, account: Account, control: Control, risk: RiskLimits, open_at_weekends: set[str]
+) -> set[str]:
+    """Apply the rules that need no model and no journal."""
+    held, cutoff, now = (
+        {position.symbol for position in account.positions},
+        risk.flat_before_weekend,
+        health.server_time,
+    )
+    if health.latch or control.flatten:
+        return held
+    is_weekend = cutoff is not None and now is not None and weekend_start(now, cutoff) <= now
+    # The EA restores a missing stop-loss by itself.
+    bare = {position.symbol for position in account.positions if not position.stop and health.mode == Mode.DIRECT}
+    return bare | (held - open_at_weekends if is_weekend else set())

@@ -72,8 +72,9 @@ def examine(path: Path, *, test_alerts: bool = False) -> Iterator[Check]:
         with setup.terminal() as terminal:
             terminal.connect()
             facts = terminal.facts
-            account = f"{facts.kind} account {facts.login} at {facts.server}"
-            yield Check("terminal", True, f"build {facts.build}, {account}, {facts.currency}, 1:{facts.leverage}")
+            yield Check(
+                "terminal", True, f"build {facts.build}, {facts.kind} {facts}, {facts.currency}, 1:{facts.leverage}"
+            )
             yield _check("clock", partial(_clock, terminal))
             yield _check("journal", partial(_journal, setup, terminal))
             yield _check("other instances", partial(_other_instances, setup, terminal))

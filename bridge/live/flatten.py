@@ -12,7 +12,7 @@ from bridge.expert.heartbeats import is_expert_alive, last_mode, write_halt
 from bridge.expert.signals import SignalFiles
 from bridge.home import Control, Health, Home, InUseError, why_unwritable
 from bridge.journal import Journal, JournalError
-from bridge.live.assembly import account_name, signal_files
+from bridge.live.assembly import signal_files
 from bridge.live.closer import PATIENCE_SECONDS, Closer
 from bridge.live.instances import (
     Instance,
@@ -83,7 +83,7 @@ def _flatten_at_broker(setup: Setup, result: Flattening) -> None:
         terminal.connect()
         with suppress(NotReadyError):
             terminal.refresh()
-        found, account = adopted(instances_on(terminal), setup), account_name(terminal.facts)
+        found, account = adopted(instances_on(terminal), setup), str(terminal.facts)
         meant = {one.name: one for one in found if one.answers_to(setup) and one.is_live}
         on_paper = [one for one in found if one.answers_to(setup) and not one.is_live]
         meant |= {one.name: Instance(one.folder, "direct") for one in holdings(terminal, on_paper)}  # once it was live

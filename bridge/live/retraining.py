@@ -134,17 +134,17 @@ class Retrainer:
                 self._worker.kill()
         if self._worker.returncode:
             raise BarcastError(f"the worker ended with status {self._worker.returncode}")
-        verdict = job.read(Comparison)
-        if not verdict.is_better:
-            return verdict, None
+        comparison = job.read(Comparison)
+        if not comparison.is_better:
+            return comparison, None
         # The journal is about to name these files, and it survives a power cut.
         for path in filter(Path.is_file, job.candidate.rglob("*")):
             with path.open("r+b") as file:
                 os.fsync(file.fileno())
-        return verdict, load_model(job.candidate)
+        return comparison, load_model(job.candidate)
 
     def _conclude(
-        self, market: Market, job: RetrainingJob, verdict: Comparison, model: Forecaster | None, now: ServerTime
+        self, market: Market, job: RetrainingJob, comparison: Comparison, model: Forecaster | None, now: ServerTime
     ) -> None:
         lineage = self._lineages[str(market)]
         lineage.last_try = now
@@ -152,7 +152,7 @@ class Retrainer:
             lineage.previous, lineage.in_use = lineage.in_use, job.folder.name
             market.forecasting.retrained(model)
         outcome = f"now uses {job.candidate}" if model else "keeps its weights"
-        self._journal.note(now, "retraining", market.symbol, f"{market} {outcome}: {verdict.detail}")
+        self._journal.note(now, "retraining", market.symbol, f"{market} {outcome}: {comparison.detail}")
 
     def _job(self, market: Market, name: str) -> RetrainingJob:
         return RetrainingJob(self._folder / f"{file_name(market.symbol)}_{market.timeframe}" / name)

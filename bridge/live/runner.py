@@ -22,8 +22,8 @@ from bridge.expert.signals import SignalFiles
 from bridge.home import Control, Health, Home, exclusively
 from bridge.journal import Journal, JournalError, UnusableJournalError
 from bridge.journal.database import prune_account, prune_market
-from bridge.live.assembly import account_name, assemble, signal_files
-from bridge.live.closer import PATIENCE_SECONDS, Closer
+from bridge.live.assembly import assemble, signal_files
+from bridge.live.closer import PATIENCE_SECONDS, Closer, symbols_to_close, watch_floors
 from bridge.live.instances import refuse_what_it_left_behind, register, unmanaged_positions
 from bridge.live.retraining import Retrainer
 from bridge.live.staleness import Staleness
@@ -35,8 +35,6 @@ from core.errors import BarcastError
 from core.forecaster import Forecaster
 from core.market.clock import DAY, ServerTime
 from strategies.account import Account
-from strategies.limits import Floor, Marks, floors
-from strategies.parameters import weekend_start
 from strategies.signal import Mode
 
 RESTART_SECONDS = 30
@@ -149,7 +147,10 @@ class Runner:
             files = self._claim_instance()
             self._closer = self._closer or Closer(terminal, files, self._settings.mode, self._note_unjournalled)
             self._note_look(account := self._closer.look())
-            if symbols := self._symbols_to_close(account):
+            control, risk = Control.read(self._home.control), self._settings.risk
+            watch_floors(health, account, control, risk)
+            self._report()  # so that a latch outlives a crash in the close
+            if symbols := symbols_to_close(health, account, control, risk, self._open_at_weekends):
                 self._closer.close(symbols, account)
         except (TerminalLostError, SymbolError, NotReadyError):
             return
@@ -161,28 +162,6 @@ class Runner:
             raise self._failure
         health.is_closing_only, self._is_starting = True, self._is_starting and not account.positions
 
-    def _symbols_to_close(self, account: Account) -> set[str]:
-        """Apply the rules that need no model and no journal. The floors stay where they last were."""
-        health, control, now = self.health, Control.read(self._home.control), self._terminal.now()
-        if control.resumes > 0 and control.resumes != health.resumes:
-            health.latch, health.resumes = "", control.resumes
-        if not health.floors:
-            marks = Marks(account.equity, account.equity, 0, day_balance=account.balance, day_equity=account.equity)
-            health.floors = {floor.name: round(floor.equity, 2) for floor in floors(marks, self._settings.risk)}
-        for name, level in health.floors.items():
-            if not health.latch and (why := Floor(level, name).breach(account)):
-                health.latch = why
-                log.warning("halted: %s", why)
-                self._report()
-        held = {position.symbol for position in account.positions}
-        if health.latch or control.flatten:
-            return held
-        cutoff = self._settings.risk.flat_before_weekend
-        symbols = held - self._open_at_weekends if cutoff is not None and weekend_start(now, cutoff) <= now else set()
-        if self._settings.mode == "direct":  # the EA restores stops by itself
-            symbols |= {position.symbol for position in account.positions if not position.stop}
-        return symbols
-
     def _note_unjournalled(self) -> None:
         self.health.has_unjournalled_order = True
         self._report()
@@ -190,7 +169,7 @@ class Runner:
     def _note_look(self, account: Account) -> None:
         health, facts = self.health, self._terminal.facts
         health.account, health.server_time, health.looked_utc = account, self._terminal.now(), self._stopwatch.utc()
-        health.terminal, health.currency, health.account_kind = account_name(facts), facts.currency, facts.kind
+        health.terminal, health.currency, health.account_kind = str(facts), facts.currency, facts.kind
         health.mode = self._settings.mode
 
     def _open_journal(self) -> None:
@@ -246,7 +225,7 @@ class Runner:
         execution.guard.inherit(health.latch, health.resumes)
         if execution.handover and health.has_unjournalled_order:
             execution.handover.take_over(market.symbol for market in engine.markets)
-        message = f"in {execution.mode} mode on {account_name(terminal.facts)}, signals in {folder}"
+        message = f"in {execution.mode} mode on {terminal.facts}, signals in {folder}"
         self._journal.note(terminal.now(), "started", "", message)
         self._journal.commit()
         health.is_new = health.is_closing_only = health.has_unjournalled_order = self._is_starting = False

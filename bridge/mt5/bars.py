@@ -75,7 +75,7 @@ def to_bars(rates: Rates) -> list[Bar]:
 
 
 class Series:
-    """It only ever appends. If the terminal's bars differ in any other way, all of them are read again."""
+    """One market's bars. It only appends: if the terminal's differ in any other way, all are read again."""
 
     def __init__(self, connection: Connection, stopwatch: Stopwatch, symbol: str, timeframe: Timeframe) -> None:
         self._connection, self._stopwatch, self._symbol, self._timeframe = connection, stopwatch, symbol, timeframe
@@ -198,6 +198,8 @@ def _without_forming(rates: Rates, before: ServerTime) -> Rates:
 
 
 class PricePaths:
+    """What the price did since a moment, in the finest bars that reach back to it."""
+
     def __init__(self, connection: Connection, stopwatch: Stopwatch) -> None:
         self._connection, self._stopwatch = connection, stopwatch
         self._starts: dict[tuple[str, Timeframe], tuple[int, float]] = {}  # a short history's first bar, and since when

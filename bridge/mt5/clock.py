@@ -128,6 +128,8 @@ class BrokerClock:
 
 
 class Timekeeper:
+    """Feeds the broker's clock, and knows when the terminal's bars may lag behind it."""
+
     def __init__(self, connection: Connection, stopwatch: Stopwatch, rule: ClockRule | None) -> None:
         self.clock = BrokerClock(stopwatch, rule)
         self._connection, self._stopwatch = connection, stopwatch

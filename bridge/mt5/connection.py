@@ -26,7 +26,10 @@ Call: TypeAlias = tuple[Any, ...]  # a function that reads about one symbol, and
 
 
 class Rests:
-    """A function rests for a symbol once one kind of call to it has lost the terminal twice running."""
+    """A function rests for a symbol once one kind of call to it has lost the terminal twice running.
+
+    Such a call would hang or crash after every restart, and starve all the other symbols.
+    """
 
     def __init__(self, stopwatch: Stopwatch) -> None:
         self._stopwatch = stopwatch
@@ -233,15 +236,15 @@ class Connection:
                 "The terminal has no connection to the broker. Check the network, and the terminal's Journal tab."
             )
         facts = read_facts(terminal.value, account.value, self._to_local)
-        found, first = f"account {facts.login} at {facts.server}", self._facts
+        first = self._facts
         if first is None and not is_account(account.value, self._settings):
             raise BarcastError(
-                f"The terminal is on {found}, which is not the one in the settings. Log it in to the right account, "
+                f"The terminal is on {facts}, which is not the one in the settings. Log it in to the right account, "
                 "or correct terminal.login and terminal.server."
             )
         if first and (first.login, first.server) != (facts.login, facts.server):
             # Someone chose that account, and may be trading on it, so it is theirs to switch back.
             raise TerminalLostError(
-                f"The terminal has been switched to {found}. Log it in to {first.login} at {first.server} again."
+                f"The terminal has been switched to {facts}. Log it in to {first.login} at {first.server} again."
             )
         self._facts, self._is_vouched_for = facts, True

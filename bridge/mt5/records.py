@@ -99,6 +99,9 @@ class Facts:
     data_folder: Path
     common_files: Path
 
+    def __str__(self) -> str:
+        return f"account {self.login} at {self.server}"
+
 
 def read_facts(terminal: Record, account: Record, to_local: Callable[[str], Path]) -> Facts:
     return Facts(

@@ -8,12 +8,11 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from bridge.mt5 import NotReadyError
 from bridge.mt5.bars import MOST_BARS, PricePaths, Series, newest_rates, rates_call, to_bars
 from bridge.mt5.clock import BrokerClock, Timekeeper
 from bridge.mt5.connection import Call, Connection
 from bridge.mt5.link import ChildLink, OpenLink
-from bridge.mt5.records import BUY, SELL, Code, Facts, Record, read_contract
+from bridge.mt5.records import BUY, SELL, Code, Facts, NotReadyError, Record, read_contract
 from bridge.mt5.watchlist import check_names, last_tick, tick_call
 from bridge.terminal.protocol import Stopwatch, SymbolError, SystemStopwatch, has_ended
 from config.schema import Settings

@@ -42,3 +42,19 @@ def test_a_floor_closes_though_the_ea_is_gone(staged):
     stage.expert.kill()
     stage.expert = None
     assert breach(stage).ours() == []
+
+
+@pytest.mark.parametrize("mode", ["direct"])
+def test_without_a_journal_a_position_that_loses_its_stop_is_closed(staged):
+    stage = staged().next_bar(1)
+    stage.empty_journal()
+    stage.begin().standin.remove_stop(stage.position.ticket)
+    assert stage.wait(80).ours() == []
+
+
+def test_without_a_journal_the_weekend_rule_still_closes(staged):
+    risk = FLOORED["risk"] | {"flat_before_weekend": "10:45"}
+    stage = staged(settings={"risk": risk}, start="2024-01-12 10:33").next_bar(1)
+    stage.empty_journal()
+    assert len(stage.begin().next_bar().ours()) == 1
+    assert stage.next_bar().wait(80).ours() == []
