@@ -115,10 +115,10 @@ def test_trades_and_profit_agree_with_backtesting_py(run):
     ours = run(
         bars,
         model=FixedBand(),
-        strategy=AboveAverage(stop_deviations=1),
+        strategy=AboveAverage(stop_deviations=1, trailing_stop=True),
         risk={"max_lots": 0.1, "risk_per_trade_percent": 5, "cooldown_bars": 0, "min_stop_ranges": 0.5},
         paper={"slippage_points": 0},
-        symbols={"EURUSD": {"spread_points": 1e-9}},
+        symbols={"EURUSD": {"spread_points": 1e-9, "financing_percent": 0}},
     )
     theirs = their_backtest(bars, commission=0.35)
     closed = [row for row in ours.trades if row["close_time"]]

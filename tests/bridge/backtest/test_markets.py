@@ -46,7 +46,7 @@ def test_a_position_is_closed_where_its_file_ends_and_a_later_file_joins(run):
     [(USDCAD, lambda bar, price: 1 / USDCAD.open[bar]), (GBPUSD, lambda bar, price: GBPUSD.open[bar] / price)],
 )
 def test_a_cross_takes_its_rate_from_another_file_as_it_stood_then(run, other, dollars_for_one):
-    trades = run(GBPCAD, other, symbols={"GBPCAD": {"profit_rate": 99}}).result.whole.trades
+    trades = run(GBPCAD, other, symbols={"GBPCAD": {"profit_rate": 99, "financing_percent": 0}}).result.whole.trades
     crosses = [trade for trade in trades if trade.symbol == "GBPCAD" and trade.exit == "signal"]
     assert len(crosses) > 5
     for trade in crosses:
