@@ -15,8 +15,9 @@ import numpy as np
 import pandas as pd
 
 from bridge.backtest import backtest, make_plan
-from bridge.backtest.playing import BacktestJournal, play, with_forecasts
-from bridge.journal.history import summarise
+from bridge.backtest.playing import play, with_forecasts
+from bridge.journal import BacktestJournal
+from bridge.journal.history import totals
 from config.schema import Settings
 from core import Bars, load_model
 from core.evaluation.cache import FOLDER_VARIABLE
@@ -38,9 +39,9 @@ def time_barcast(bars: Bars, folder: Path) -> Iterator[tuple[str, float, int]]:
         result = backtest(plan, folder / name)
         yield f"Barcast, {name}", time.process_time() - began, result.summary.trades
     began = time.process_time()
-    with BacktestJournal(Path(":memory:")) as journal:
+    with BacktestJournal.in_memory() as journal:
         play(ready, journal)
-        trades = summarise(journal).trades
+        trades = totals(journal).trades
     yield "Barcast, a sweep's trial", time.process_time() - began, trades
 
 

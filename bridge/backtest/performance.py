@@ -1,11 +1,7 @@
-"""How a period went, beside holding the markets and beside entering at random.
-
-Each position of a replay, with the costs that only its bars can tell.
-
-An account's value over time, and the figures that follow from it. D: trading days.
-"""
+"""How a period went, beside holding the markets and beside entering at random. D: trading days."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
@@ -14,22 +10,20 @@ import numpy as np
 
 from bridge.backtest.plan import Plan
 from bridge.journal import Journal
-from bridge.reporting.metrics import Costs, Trade, fills_by_position, trade_of
+from bridge.journal.history import equity_readings, fills_by_position
+from bridge.reporting.metrics import Costs, Curve, Trade, trade_of
 from bridge.simulation.replay import ReplayTerminal
 from bridge.terminal.protocol import GRACE_SECONDS
 from core.arrays import Floats, Ints
+from core.evaluation.scores import stationary_bootstrap
 from core.market.clock import DAY, ServerTime
 from strategies.account import Account, Cause, Fill, money_per_price
 
 FEWEST_DAYS = 20  # for a Sharpe ratio
-RESAMPLES = 2000
-
+RESAMPLES, RANDOM_RUNS = 2000, 1000
+FILE_ENDED = "file ended"
 _AT_ONCE = 50  # resamples in memory
 _YEAR = 365.25 * DAY
-
-FILE_ENDED = "file ended"
-
-RANDOM_RUNS = 1000
 
 
 class Sharpe(NamedTuple):
@@ -40,36 +34,8 @@ class Sharpe(NamedTuple):
     high: float
 
 
-@dataclass(frozen=True, eq=False)
-class Curve:
-    """The first reading is the value before the first bar."""
-
-    times: Ints
-    values: Floats
-
-    def at(self, times: Ints) -> Floats:
-        return self.values[np.maximum(self.times.searchsorted(times, "right") - 1, 0)]
-
-    def since(self, time: ServerTime) -> "Curve":
-        later = self.times > time
-        return Curve(np.append(time, self.times[later]), np.append(self.at(np.array([time])), self.values[later]))
-
-    @property
-    def gain(self) -> float:
-        return float(self.values[-1] / self.values[0] - 1)
-
-    @property
-    def drawdowns(self) -> Floats:
-        return np.asarray(1 - self.values / np.maximum.accumulate(self.values))
-
-    def daily_returns(self, day_ends: Ints) -> Floats:
-        """A ruined account has no more returns. [D]."""
-        values = np.append(self.values[0], self.at(day_ends))
-        return np.divide(np.diff(values), values[:-1], out=np.zeros(len(day_ends)), where=values[:-1] > 0)
-
-
 def equity_curve(journal: Journal, plan: Plan) -> Curve:
-    times, equity = zip(*journal.query("SELECT time, equity FROM equity ORDER BY time"), strict=True)
+    times, equity = zip(*equity_readings(journal), strict=True)
     return Curve(np.array([times[0] - 1, *times]), np.array([plan.settings.paper.balance, *equity]))
 
 
@@ -109,19 +75,17 @@ def block_days(days: int) -> int:
 
 
 def sharpe_with_interval(curve: Curve, ends: Ints) -> Sharpe | None:
-    from arch.bootstrap import StationaryBootstrap
-
     returns = curve.daily_returns(ends)
     if len(returns) < FEWEST_DAYS or not returns.any():
         return None
-    draws = StationaryBootstrap(block_days(len(returns)), returns, seed=0).bootstrap(RESAMPLES)
-    blocks = (np.array([drawn[0] for drawn, _ in islice(draws, _AT_ONCE)]) for _ in range(0, RESAMPLES, _AT_ONCE))
+    draws = stationary_bootstrap(len(returns), block_days(len(returns)), RESAMPLES)
+    blocks = (returns[np.array(list(islice(draws, _AT_ONCE)))] for _ in range(0, RESAMPLES, _AT_ONCE))
     low, high = np.quantile(np.concatenate([annual_sharpe(block, ends) for block in blocks]), (0.025, 0.975))
     return Sharpe(float(annual_sharpe(returns, ends)), float(low), float(high))
 
 
 def read_trades(journal: Journal, plan: Plan, account: Account) -> list[Trade]:
-    """Return the positions in the order in which they opened."""
+    """Return the positions in the order in which they opened, with the costs that only the bars can tell."""
     terminal = ReplayTerminal([track.recording for track in plan.tracks], plan.settings.paper.leverage)
     last_quotes = {
         track.bars.symbol: track.bars.timeframe.close_time(track.bars.last_time) - 1 for track in plan.tracks
@@ -162,7 +126,7 @@ def read_trades(journal: Journal, plan: Plan, account: Account) -> list[Trade]:
     return trades
 
 
-def total_costs(trades: list[Trade]) -> Costs:
+def total_costs(trades: Sequence[Trade]) -> Costs:
     return Costs(*(round(sum(kind), 2) for kind in zip(*(trade.costs for trade in trades), strict=True)))
 
 

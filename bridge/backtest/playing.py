@@ -1,22 +1,20 @@
 """Plays a plan into a journal, in such a way that a killed run carries on.
 
-Makes beforehand, on every core, the forecasts that the engine will ask for.
+The forecasts that the engine will ask for are made beforehand, on every core.
 """
 
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from bridge.backtest.plan import Plan
-from bridge.backtest.replay import IDENTITY, Progress, Replay, Track, fingerprints
+from bridge.backtest.replay import IDENTITY, Replay, Track, fingerprints
 from bridge.engine.market import history_depth
 from bridge.expert.signals import SignalFiles
-from bridge.journal import Journal
+from bridge.journal import BacktestJournal, ReplayProgress
 from config.markets import Cron
 from core.calibration import new_calibrator
 from core.calibration.warming import calibrated_lookback, check_prices_read, origins_to_learn_from
@@ -120,42 +118,6 @@ def _on_cron(cron: Cron, bars: Bars, index: int) -> Iterator[int]:
         index += 1
 
 
-class BacktestJournal(Journal):
-    """Nothing outside it depends on what it holds, so it need not commit before each order, nor write row by row."""
-
-    steps_kept = slice(-1, None)  # the end of the horizon, which is what a strategy reads. All would be 4 KB a bar.
-
-    def __init__(self, path: Path) -> None:
-        self._unwritten: defaultdict[str, list[Sequence[object]]] = defaultdict(list)  # by their SQL
-        super().__init__(path, durable=False)
-
-    def write(self, sql: str, row: Sequence[object]) -> None:
-        self._unwritten[sql].append(row)
-
-    def query(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
-        if any(_may_read(sql, insert) for insert in self._unwritten):
-            self._catch_up()
-        return super().query(sql, values)
-
-    def commit(self) -> None:
-        """Wait for `save`."""
-
-    def save(self) -> None:
-        self._catch_up()
-        super().commit()
-
-    def _catch_up(self) -> None:
-        for sql, rows in self._unwritten.items():
-            self.write_many(sql, rows)
-        self._unwritten.clear()
-
-
-@cache
-def _may_read(query: str, insert: str) -> bool:
-    """Whether `query` names the table that `insert` writes to."""
-    return insert.partition(" INTO ")[2].split()[0] in query
-
-
 class _NoFiles(SignalFiles):
     def publish(self, signal: Signal, forecast: Forecast | None, digits: int) -> None:
         """No EA is reading."""
@@ -163,7 +125,7 @@ class _NoFiles(SignalFiles):
 
 def play(plan: Plan, journal: BacktestJournal, on_progress: OnProgress = lambda *_: None) -> Account:
     """Play what the journal has not seen of the plan, and return the account at the end."""
-    progress = journal.keep("replay", Progress(inputs_of(plan)))
+    progress = journal.keep(ReplayProgress.NAME, ReplayProgress(inputs_of(plan)))
     replay = Replay(calibrated(plan, on_progress).tracks, plan.settings, journal, _NoFiles(Path(), IDENTITY))
     played = [track.bars.seconds[track.first :] for track in plan.tracks]
 
@@ -174,8 +136,8 @@ def play(plan: Plan, journal: BacktestJournal, on_progress: OnProgress = lambda 
         return time.perf_counter() + SECONDS_BETWEEN_SAVES
 
     next_save = save()
-    # A save comes between two steps, so what it holds is never played again.
-    for account in replay.steps(progress.time, lambda moment: progress.reach(moment + 1)):
+    for account in replay.steps(progress):
+        progress.time += 1  # a save comes between two steps, so what it holds is never played again
         journal.add_equity(replay.terminal.time, account)
         if time.perf_counter() >= next_save:
             next_save = save()

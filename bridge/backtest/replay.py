@@ -1,4 +1,4 @@
-"""Run the engine over recorded bars, on one paper account."""
+"""Runs the engine over recorded bars, on one paper account."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,8 +10,8 @@ from bridge.engine.market import Market, history_depth
 from bridge.execution.executor import OrderExecutor
 from bridge.expert.signals import SignalFiles, write_tester_file
 from bridge.home import Home
-from bridge.journal import Journal
-from bridge.journal.history import Summary, summarise
+from bridge.journal import Journal, ReplayProgress, ReplayTerms
+from bridge.reporting.metrics import Summary, summarise
 from bridge.simulation.paper import PaperBroker
 from bridge.simulation.replay import Recording, ReplayTerminal
 from bridge.terminal.protocol import GRACE_SECONDS, Identity
@@ -27,6 +27,7 @@ from strategies.account import Account
 from strategies.orders import close
 from strategies.signal import Mode
 
+Progress = ReplayProgress
 IDENTITY = Identity(login=0, server="replay", instance="demo")
 
 
@@ -72,7 +73,8 @@ class Replay:
         self.terminal = terminal = ReplayTerminal(recordings, settings.paper.leverage, settings.terminal.clock)
         self.broker, guard = PaperBroker(terminal, journal, settings.paper), Guard(settings.risk, journal)
         executor = OrderExecutor(self.broker, terminal, journal, guard.no_entry)
-        self._desk, self._journal = Execution(Mode.PAPER, self.broker, executor, guard, files), journal
+        self._execution, self._journal = Execution(Mode.PAPER, self.broker, executor, guard, files), journal
+        journal.store(ReplayTerms.NAME, ReplayTerms(settings.risk, settings.paper.currency or ""))
         self._spans = {
             Market(track.chosen, settings, track.model, journal, track.recorded, first_bars=1): (
                 track.closing_moment(track.first),
@@ -82,16 +84,16 @@ class Replay:
             if track.first < len(track.bars)
         }
 
-    def steps(self, since: ServerTime, on_moment: Callable[[ServerTime], None]) -> Iterator[Account]:
-        """Play the moments from `since` on. Yield the account as it was before each one's orders."""
+    def steps(self, progress: ReplayProgress) -> Iterator[Account]:
+        """Play the moments from that of `progress` on. Yield the account as it was before each one's orders."""
         begin, end = min(span[0] for span in self._spans.values()), max(span[1] for span in self._spans.values())
-        self.terminal.time, engine = max(since, begin), None
+        self.terminal.time, engine = max(progress.time, begin), None
         for moment in self.terminal.moments(GRACE_SECONDS):
             self.terminal.time = moment
-            on_moment(moment)
+            progress.reach(moment)
             playing = [market for market, (joins, leaves) in self._spans.items() if joins <= moment <= leaves]
             if engine is None or playing != engine.markets:
-                engine = Engine(playing, self.terminal, self._journal, self._desk)
+                engine = Engine(playing, self.terminal, self._journal, self._execution)
             account = engine.step()
             for market in playing:
                 if self._spans[market][1] == moment < end:
@@ -102,23 +104,6 @@ class Replay:
         for position in self.broker.account().held(market.symbol):
             assert market.signal is not None
             self.broker.send(close(position), replace(market.signal, issued=0))  # so that the last quote may fill it
-
-
-@dataclass
-class Progress:
-    """What is being replayed, and the moment to carry on from."""
-
-    inputs: dict[str, str]
-    time: ServerTime = -(1 << 62)
-    is_finished: bool = False  # then it is played afresh, since a strategy may read files that no one knows of
-
-    def reach(self, time: ServerTime) -> None:
-        self.time = time
-
-    def finish(self, journal: Journal) -> None:
-        self.is_finished = True
-        journal.store("replay", self)
-        journal.commit()
 
 
 def fingerprints(tracks: Sequence[Track], settings: Settings) -> dict[str, str]:
@@ -146,10 +131,10 @@ def replay(
     inputs = fingerprints([track], settings)
     with home.locked(), Journal(home.journal, durable=False) as journal:
         _clear_unless_unfinished(journal, inputs, home)
-        progress = journal.keep("replay", Progress(inputs))
+        progress = journal.keep(ReplayProgress.NAME, ReplayProgress(inputs))
         files = SignalFiles(home.folder / "signals", IDENTITY)
         played = Replay([track], settings, journal, files)
-        for account in played.steps(progress.time, progress.reach):
+        for account in played.steps(progress):
             on_bar(int(bars.seconds.searchsorted(progress.time)), account)
         write_tester_file(journal, files.folder / "tester.replay")
         progress.finish(journal)
@@ -158,14 +143,13 @@ def replay(
 
 def _clear_unless_unfinished(journal: Journal, inputs: dict[str, str], home: Home) -> None:
     """Refuse the home of another demo or of an account. Empty that of this demo, unless the same code can finish it."""
-    if not journal.query("SELECT 1 FROM state"):
+    if not journal.has_state:
         return
-    stored = journal.recall("replay", Progress) or Progress({})
+    stored = journal.recall(ReplayProgress.NAME, ReplayProgress) or ReplayProgress({})
     if changed := [name for name in inputs if name != "code" and inputs[name] != stored.inputs.get(name)]:
         raise BarcastError(
             f"{home.folder} holds another run: not the same {' or '.join(changed)}. "
             "Give the same arguments to carry on, or another --home to start afresh."
         )
     if stored.is_finished or stored.inputs != inputs:
-        for (table,) in journal.query("SELECT name FROM sqlite_schema WHERE type = 'table'"):
-            journal.query(f"DELETE FROM {table}")
+        journal.clear()

@@ -5,16 +5,18 @@ A backtest's report.
 The tables that the reports of a backtest and of the demo share.
 """
 
+from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
 from bridge.backtest.performance import equity_curve, holding_curve, total_costs
 from bridge.backtest.plan import Plan
 from bridge.backtest.result import TRIAL_COLUMNS, Result, period_rows, trial_rows
+from bridge.backtest.result import as_json as as_json
 from bridge.backtest.verdict import find_cautions
 from bridge.journal import Journal
-from bridge.journal.history import Summary
-from bridge.reporting.metrics import Trade
+from bridge.journal.history import decisions
+from bridge.reporting.metrics import Summary, Trade
 from bridge.reporting.pages import render
 from bridge.reporting.plots import growth_plot, random_plot
 from bridge.reporting.wording import format_holding, format_minute
@@ -115,9 +117,7 @@ def demo_page(
     signal = journal.last_signal(track.bars.symbol, track.bars.timeframe)
     if signal and (forecast := journal.forecast_behind(signal)):
         plots["forecast"] = forecast_figure(forecast, track.bars, history=60, title="")
-    decisions = journal.query(
-        "SELECT bar_time, lots, reason FROM signals ORDER BY sequence DESC LIMIT ?", (_DECISIONS_SHOWN,)
-    )
+    latest = reversed(deque(decisions(journal), _DECISIONS_SHOWN))
     return render(
         "demo.html",
         plots,
@@ -128,6 +128,6 @@ def demo_page(
         cautions=find_cautions(plan, journal),
         equity=equity,
         holding=holding,
-        costs=sum(total_costs(list(trades))),
-        decisions=[(format_minute(time), format_holding(lots), reason) for time, lots, reason in decisions],
+        costs=sum(total_costs(trades)),
+        decisions=[(format_minute(one.bar_time), format_holding(one.lots), one.reason) for one in latest],
     )

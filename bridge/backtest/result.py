@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from bridge.backtest.performance import Curve, Performance, Sharpe, equity_curve, measure, read_trades
+from bridge.backtest.performance import Performance, Sharpe, equity_curve, measure, read_trades
 from bridge.backtest.plan import Plan
 from bridge.backtest.sweep import Sweep
 from bridge.backtest.verdict import Verdict, find_cautions, judge
 from bridge.journal import Journal
-from bridge.journal.history import Summary, summarise
+from bridge.reporting.metrics import Curve, Summary, summarise
 from core.market.clock import ServerTime, format_time
 from strategies.account import Account
 
@@ -126,13 +126,13 @@ def _cells(period: Performance, currency: str) -> dict[str, str]:
     return {
         "From": format_time(period.since)[:10],
         "Return": f"{period.equity.gain:+z.2%}",
-        "Worst drawdown": f"{period.equity.drawdowns.max():.2%}",
+        "Worst drawdown": f"{period.equity.max_drawdown:.2%}",
         "Sharpe (95% interval)": _sharpe_cell(period.sharpe),
         "Trades (won)": f"{len(period.trades):,} ({period.won:,})",
         f"Profit after costs, {currency}": f"{period.profit:+z,.2f}",
         **{f"{name.capitalize()} paid": f"{cost:z,.2f}" for name, cost in costs._asdict().items()},
         "Holding: return": f"{period.holding.gain:+z.2%}",
-        "Holding: drawdown": f"{period.holding.drawdowns.max():.2%}",
+        "Holding: drawdown": f"{period.holding.max_drawdown:.2%}",
         "Holding: Sharpe": _sharpe_cell(period.holding_sharpe),
         "Random entries that did better": "n/a" if better is None else f"{better:.1%}",
     }
@@ -158,7 +158,7 @@ def _values(period: Performance) -> dict[str, Any]:
 def _curve_values(curve: Curve, sharpe: Sharpe | None) -> dict[str, Any]:
     return {
         "return_percent": round(100 * curve.gain, 2),
-        "max_drawdown_percent": round(100 * float(curve.drawdowns.max()), 2),
+        "max_drawdown_percent": round(100 * curve.max_drawdown, 2),
         "sharpe": sharpe and round(sharpe.value, 3),
         "sharpe_interval": sharpe and [round(sharpe.low, 3), round(sharpe.high, 3)],
     }

@@ -8,16 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from bridge.backtest.plan import Plan
-from bridge.backtest.playing import BacktestJournal, OnProgress, inputs_of, play, with_forecasts
-from bridge.backtest.replay import Progress
+from bridge.backtest.playing import OnProgress, inputs_of, play, with_forecasts
 from bridge.backtest.result import Result, conclude
 from bridge.backtest.sweep import Candidate, sweep
 from bridge.expert.signals import write_tester_file
 from bridge.home import Home, exclusively
-from bridge.journal import Journal
+from bridge.journal import BacktestJournal, Journal, ReplayProgress
 from bridge.reporting.metrics import Trade
 from bridge.reporting.pages import refuse_other_page
-from bridge.reporting.sheets import SHEETS, Described, export_journal, refuse_stranger, refuse_strangers
+from bridge.reporting.sheets import SHEETS, MarketDetails, export_journal, refuse_stranger, refuse_strangers
 from core.errors import BarcastError
 
 JOURNAL = "backtest.sqlite"
@@ -29,7 +28,7 @@ def export_replay(journal: Journal, plan: Plan, trades: Iterable[Trade], folder:
     markets = {}
     for track in plan.tracks:
         window = track.model.window(track.bars.timeframe, (track.chosen.model or plan.settings.model).options)
-        markets[track.bars.symbol] = Described(track.model, track.recording.contract.digits, window.horizon)
+        markets[track.bars.symbol] = MarketDetails(track.model, track.recording.contract.digits, window.horizon)
     return export_journal(journal, trades, markets, folder)
 
 
@@ -72,7 +71,7 @@ def _refuse_others_files(folder: Path) -> None:
 def _clear_unless_unfinished(plan: Plan, folder: Path) -> None:
     """The old files go too, so that a run that is killed leaves none to be taken for its own."""
     with BacktestJournal(folder / JOURNAL) as journal:
-        stored = journal.recall("replay", Progress)
+        stored = journal.recall(ReplayProgress.NAME, ReplayProgress)
     if stored is None or stored.is_finished or stored.inputs != inputs_of(plan):
         _refuse_others_files(folder)  # the forecasts may have taken hours
         for name in (*OUTPUTS, JOURNAL):

@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from bridge.backtest.performance import FEWEST_DAYS, RESAMPLES, Curve, annual_sharpe, block_days, day_ends, equity_curve
+from bridge.backtest.performance import FEWEST_DAYS, RESAMPLES, annual_sharpe, block_days, day_ends, equity_curve
 from bridge.backtest.plan import Plan
-from bridge.backtest.playing import BacktestJournal, OnProgress, inputs_of, play, with_forecasts
-from bridge.journal.history import summarise
+from bridge.backtest.playing import OnProgress, inputs_of, play, with_forecasts
+from bridge.journal import BacktestJournal
+from bridge.journal.history import totals
+from bridge.reporting.metrics import Curve
 from config.loader import load_settings
 from config.schema import Settings
 from config.strategy import source_of
@@ -102,7 +104,7 @@ def sweep(plan: Plan, candidates: Sequence[Candidate], cluster: str | None, on_p
         curve, [trades] = Curve(outcomes[index]["times"], outcomes[index]["equity"]), outcomes[index]["trades"]
         returns.append(curve.daily_returns(ends))
         sharpe = float(annual_sharpe(returns[-1], ends))
-        trials.append(Trial(candidate, int(trades), curve.gain, float(curve.drawdowns.max()), sharpe))
+        trials.append(Trial(candidate, int(trades), curve.gain, curve.max_drawdown, sharpe))
     trials.sort(key=lambda trial: (not trial.trades, -trial.sharpe))
     return Sweep(tuple(trials), plan.begins, split, chance_of_luck(np.array(returns).T))
 
@@ -120,10 +122,10 @@ def chance_of_luck(returns: Floats) -> float:
 
 
 def _try(plan: Plan) -> Arrays:
-    with BacktestJournal(Path(":memory:")) as journal:
+    with BacktestJournal.in_memory() as journal:
         play(plan, journal)
         curve = equity_curve(journal, plan)
-        return {"times": curve.times, "equity": curve.values, "trades": np.array([summarise(journal).trades])}
+        return {"times": curve.times, "equity": curve.values, "trades": np.array([totals(journal).trades])}
 
 
 def _check(plan: Plan, candidates: Sequence[Candidate]) -> None:

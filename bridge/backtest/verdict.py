@@ -1,6 +1,6 @@
-"""What a backtest comes to, in plain words.
+"""What a replay comes to, in plain words.
 
-What a replay's figures do not show: bars that cannot be trusted, and entries that a limit, halt or floor refused.
+The cautions say what its figures do not show: bars that cannot be trusted, and entries that a limit or halt refused.
 """
 
 import re
@@ -8,14 +8,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import NamedTuple
 
 from bridge.backtest.performance import FEWEST_DAYS, RANDOM_RUNS, Performance
 from bridge.backtest.plan import Plan
+from bridge.engine.guard import GuardState
 from bridge.journal import Journal
+from bridge.journal.history import WantedPosition, halts, wanted_positions
 from core.evaluation.verdict import name_suspects
 from core.market.bars import suspect_bars
-from core.market.clock import DAY, ServerTime, format_time
+from core.market.clock import DAY, format_time
+
+FEWEST_TRADES = 30
+MOST_RANDOM_BETTER = 0.01
 
 # A spell of refusals is worth telling if it has so many entries, and lasts so long or such a share of the replay.
 _FEWEST_REFUSALS = 5
@@ -26,14 +30,6 @@ _MOST_MARKETS_TOLD = 3
 # These refusals pass with time, so they end no trading.
 _PASSING = ("outside the market's hours", "flat before the weekend", "cooling down after a stop")
 _AMOUNT = re.compile(r"-?\d[\d,.]*")
-_WISHES = """
-    SELECT issued, symbol, sequence, reason, lots != 0, expiry IS NOT NULL, status, message
-    FROM signals LEFT JOIN (SELECT symbol, sequence, status, message FROM orders WHERE action = 'open')
-    USING (symbol, sequence) WHERE view != 0 ORDER BY issued, symbol
-"""
-
-FEWEST_TRADES = 30
-MOST_RANDOM_BETTER = 0.01
 
 
 @dataclass(frozen=True)
@@ -47,14 +43,6 @@ class Cautions:
 
     def __iter__(self) -> Iterator[str]:
         return iter((*self.suspects, *self.limits))
-
-
-class _Wish(NamedTuple):
-    """A signal on which the strategy wanted a position."""
-
-    time: ServerTime
-    symbol: str
-    refusal: str  # "" if it had one
 
 
 def find_cautions(plan: Plan, journal: Journal) -> Cautions:
@@ -71,13 +59,14 @@ def find_cautions(plan: Plan, journal: Journal) -> Cautions:
 
 
 def _on_limits(plan: Plan, journal: Journal) -> tuple[list[str], bool]:
-    events = journal.query("SELECT time, kind, message FROM events WHERE kind IN ('halted', 'resumed') ORDER BY id")
-    halts, daily = [(time, why) for time, kind, why in events if kind == "halted"], plan.settings.risk.daily_loss
-    days = [time for time, why in halts if daily and daily.resume_at_reset and "daily_loss" in why]
-    wishes, said = list(_wishes(plan, journal)), []
-    spell, has_ended = _longest_spell(wishes, plan, "Trading")
-    if halts and events[-1][1] == "halted" and halts[-1][0] not in days:
-        time, why = halts[-1]
+    last_opens = {track.bars.symbol: track.bars.last_time for track in plan.tracks}  # no later signal can be filled
+    wanted = [one for one in wanted_positions(journal) if one.time <= last_opens[one.symbol]]
+    spell, has_ended = _longest_spell(wanted, plan, "Trading")
+    # No one resumes a replay, so every halt but one that lasts was the daily loss limit's, and ended at the reset.
+    days, said, guard = halts(journal), [], journal.recall(GuardState.NAME, GuardState) or GuardState()
+    daily = plan.settings.risk.daily_loss
+    if guard.latch and not (guard.latch_is_daily and daily and daily.resume_at_reset):
+        time, why = days.pop()
         said.append(f"Trading stopped at {format_time(time)}, because {why}. Live, it would wait for `barcast resume`.")
         has_ended = True
     if days:
@@ -85,45 +74,25 @@ def _on_limits(plan: Plan, journal: Journal) -> tuple[list[str], bool]:
     if spell:
         return [*said, spell], has_ended
     markets = defaultdict(list)
-    for wish in wishes:
-        markets[wish.symbol].append(wish)
-    each = [
-        told
+    for one in wanted:
+        markets[one.symbol].append(one)
+    told = (
+        _longest_spell(own, plan, f"Trading in {symbol}")[0] or _share_refused(own, f"A position in {symbol}")
         for symbol, own in markets.items()
-        if (
-            told := _longest_spell(own, plan, f"Trading in {symbol}")[0]
-            or _share_refused(own, f"A position in {symbol}")
-        )
-    ]
+    )
+    each = list(filter(None, told))
     if (more := len(each) - _MOST_MARKETS_TOLD) > 0:
         each[_MOST_MARKETS_TOLD:] = [f"Entries were often refused in {more} more of the markets. See signals.csv."]
     return [*said, *each], has_ended
 
 
-def _wishes(plan: Plan, journal: Journal) -> Iterator[_Wish]:
-    """A limit may refuse an entry as it is decided, the executor may hold it back, and the broker may reject it."""
-    events = journal.query("SELECT message FROM events WHERE kind = 'waiting' ORDER BY id DESC")
-    parts = (message.partition(": ") for (message,) in events)
-    held_back = {signal: why for signal, _, why in parts if why != "there is no fresh quote"}
-    last_opens = {track.bars.symbol: track.bars.last_time for track in plan.tracks}
-    for time, symbol, sequence, reason, has_lots, is_entry, status, rejection in journal.query(_WISHES):
-        if time > last_opens[symbol]:  # no bar was left to fill it
-            continue
-        if not has_lots:
-            yield _Wish(time, symbol, reason.rpartition("; refused: ")[2])
-        elif is_entry and status != "done":
-            yield _Wish(time, symbol, rejection or held_back.get(f"{symbol}-{sequence}", "the entry expired"))
-        else:
-            yield _Wish(time, symbol, "")
-
-
-def _longest_spell(wishes: Sequence[_Wish], plan: Plan, subject: str) -> tuple[str, bool]:
+def _longest_spell(wanted: Sequence[WantedPosition], plan: Plan, subject: str) -> tuple[str, bool]:
     """Tell of the refusals that the trading ended in, or else of their longest spell. Return which it is."""
-    lasting = [wish for wish in wishes if wish.refusal not in _PASSING]
+    lasting = [one for one in wanted if one.refusal not in _PASSING]
     long = min(_LONG_SPELL_SECONDS, _LONG_SPELL_SHARE * (plan.ends - plan.begins))
     spells = [
         spell
-        for is_refused, group in groupby(lasting, lambda wish: bool(wish.refusal))
+        for is_refused, group in groupby(lasting, lambda one: bool(one.refusal))
         if is_refused and len(spell := list(group)) >= _FEWEST_REFUSALS and spell[-1].time - spell[0].time >= long
     ]
     if not spells:
@@ -134,23 +103,23 @@ def _longest_spell(wishes: Sequence[_Wish], plan: Plan, subject: str) -> tuple[s
     spell = max(spells, key=lambda spell: spell[-1].time - spell[0].time)
     span = f"from {format_time(spell[0].time)} to {format_time(spell[-1].time)}"
     paused = f"{subject} paused {span}: all {len(spell):,} entries were refused, {_why(spell)}."
-    return f"{paused} {_share_refused(wishes, 'In all, a position')}".rstrip(), False
+    return f"{paused} {_share_refused(wanted, 'In all, a position')}".rstrip(), False
 
 
-def _share_refused(wishes: Sequence[_Wish], subject: str) -> str:
-    refused = [wish for wish in wishes if wish.refusal]
-    is_notable = len(refused) >= max(_FEWEST_REFUSALS, _NOTABLE_SHARE * len(wishes))
-    if not (is_notable or 0 < len(refused) == len(wishes)):
+def _share_refused(wanted: Sequence[WantedPosition], subject: str) -> str:
+    refused = [one for one in wanted if one.refusal]
+    is_notable = len(refused) >= max(_FEWEST_REFUSALS, _NOTABLE_SHARE * len(wanted))
+    if not (is_notable or 0 < len(refused) == len(wanted)):
         return ""
     return (
-        f"{subject} was refused on {len(refused):,} of the {len(wishes):,} signals that wanted one, "
+        f"{subject} was refused on {len(refused):,} of the {len(wanted):,} signals that wanted one, "
         f"from {format_time(refused[0].time)} to {format_time(refused[-1].time)}, {_why(refused)}."
     )
 
 
-def _why(refused: Sequence[_Wish]) -> str:
+def _why(refused: Sequence[WantedPosition]) -> str:
     """Give the commonest reason. Reasons that differ only in their amounts are one."""
-    kinds = [_AMOUNT.sub("", wish.refusal) for wish in refused]
+    kinds = [_AMOUNT.sub("", one.refusal) for one in refused]
     [(kind, count)] = Counter(kinds).most_common(1)
     return f"{f'{count:,} of them ' * (count < len(refused))}because {refused[kinds.index(kind)].refusal}"
 

@@ -1,7 +1,4 @@
-"""The dated signal file that the EA replays in the Strategy Tester.
-
-The signal file: one for each market, replaced at each signal.
-"""
+"""The signal files that the EA reads: one for each market, replaced at each signal, and one for the Strategy Tester."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,6 +6,7 @@ from pathlib import Path
 
 from bridge.expert.envelope import file_name, seal
 from bridge.journal.database import Database
+from bridge.journal.history import target_changes
 from bridge.terminal.protocol import Identity
 from core.errors import BarcastError
 from core.files import replace_file
@@ -17,17 +15,7 @@ from strategies.signal import Entry, Signal
 
 _BAND_LEVELS = (0.1, 0.25, 0.5, 0.75, 0.9)
 _NO_ENTRY = Entry(expiry=0, lowest_price=0.0, highest_price=0.0, max_spread=0.0)
-
 MAX_TESTER_BYTES = 64 << 20
-
-_CHANGES = """
-    SELECT issued, sequence, coalesce(expiry, 0), lots, stop, take_profit,
-           coalesce(lowest_price, 0), coalesce(highest_price, 0), coalesce(max_spread, 0), symbol
-    FROM (SELECT *, lag(lots, 1, 0) OVER earlier AS lots_before, lag(stop, 1, 0) OVER earlier AS stop_before
-          FROM signals WHERE mode != 'forecast' WINDOW earlier AS (PARTITION BY symbol ORDER BY sequence))
-    WHERE expiry IS NOT NULL OR lots != lots_before OR stop != stop_before
-    ORDER BY issued, sequence, symbol
-"""
 
 
 class SignalFiles:
@@ -93,7 +81,7 @@ def signal_fields(
 
 def write_tester_file(journal: Database, path: Path) -> None:
     """Write every signal that changed a target."""
-    data = seal("replay", (("signal", ",".join(map(_plain, row))) for row in journal.query(_CHANGES)))
+    data = seal("replay", (("signal", ",".join(map(_plain, row))) for row in target_changes(journal)))
     if len(data) > MAX_TESTER_BYTES:
         raise BarcastError(
             f"The signals are more than the {MAX_TESTER_BYTES >> 20} MB that the EA reads. Use fewer bars."

@@ -1,13 +1,16 @@
-"""Each position in a journal, from its entry to its exit."""
+"""The figures of an account: its trades, its equity curve and its drawdown. D: trading days."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import groupby
-from operator import attrgetter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from bridge.journal import Journal
+from bridge.journal.history import Totals, equity_readings, totals
+from bridge.journal.history import closed_results as closed_results
+from core.arrays import Floats, Ints
 from core.market.clock import ServerTime
 from strategies.account import Cause, Fill, Position
 
@@ -39,18 +42,6 @@ class Trade:
     value: float = math.nan  # of what was bought or sold, in account money, with the sign of `lots`
 
 
-def fills_by_position(journal: Journal) -> Iterator[list[Fill]]:
-    rows = journal.query("SELECT * FROM fills ORDER BY position, ticket")
-    return (list(fills) for _, fills in groupby((Fill(*row) for row in rows), attrgetter("position")))
-
-
-def closed_results(journal: Journal, after: ServerTime = -1) -> dict[int, float]:
-    """Return the profit after costs of each position that closed `after` then, by its ticket, latest first."""
-    sql = """SELECT position, round(total(profit + commission + swap), 8) FROM fills GROUP BY position
-        HAVING abs(total(lots)) < 1e-8 AND max(time) > ? ORDER BY max(time) DESC, position DESC"""
-    return dict(journal.query(sql, (after,)))
-
-
 def trade_of(fills: Sequence[Fill], held: Position | None = None) -> Trade:
     """Fills do not tell the spread or the slippage. An open trade's profit and swap are known only from `held`."""
     # A broker's rollover closes and reopens, which changes the profit but is neither an entry nor an exit.
@@ -76,3 +67,46 @@ def _mean_price(fills: Sequence[Fill]) -> float:
     if len(fills) == 1:
         return fills[0].price
     return round(sum(fill.price * abs(fill.lots) for fill in fills) / sum(abs(fill.lots) for fill in fills), 10)
+
+
+def drawdowns(values: Floats) -> Floats:
+    """Return how far each value is below the highest so far, as a share of that."""
+    return np.asarray(1 - values / np.maximum.accumulate(values))
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """The first reading is the value before the first bar."""
+
+    times: Ints
+    values: Floats
+
+    def at(self, times: Ints) -> Floats:
+        return self.values[np.maximum(self.times.searchsorted(times, "right") - 1, 0)]
+
+    def since(self, time: ServerTime) -> "Curve":
+        later = self.times > time
+        return Curve(np.append(time, self.times[later]), np.append(self.at(np.array([time])), self.values[later]))
+
+    @property
+    def gain(self) -> float:
+        return float(self.values[-1] / self.values[0] - 1)
+
+    @property
+    def max_drawdown(self) -> float:
+        return float(drawdowns(self.values).max())
+
+    def daily_returns(self, day_ends: Ints) -> Floats:
+        """A ruined account has no more returns. [D]."""
+        values = np.append(self.values[0], self.at(day_ends))
+        return np.divide(np.diff(values), values[:-1], out=np.zeros(len(day_ends)), where=values[:-1] > 0)
+
+
+@dataclass(frozen=True)
+class Summary(Totals):
+    max_drawdown_percent: float  # of equity, at bar closes
+
+
+def summarise(journal: Journal) -> Summary:
+    worst = drawdowns(np.array([equity for _, equity in equity_readings(journal)])).max(initial=0)
+    return Summary(**asdict(totals(journal)), max_drawdown_percent=round(100 * float(worst), 2))

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bridge.backtest.playing import BacktestJournal, play, with_forecasts
+from bridge.backtest.playing import play, with_forecasts
+from bridge.journal import BacktestJournal
 from core.calibration import Calibrator
 from core.models.blend import Blend
 from strategies.strategy import Strategy

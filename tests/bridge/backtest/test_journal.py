@@ -1,5 +1,4 @@
-from bridge.backtest.playing import BacktestJournal
-from bridge.journal import Journal
+from bridge.journal import BacktestJournal, Journal
 from core import Timeframe
 from strategies.signal import Target
 from tests.trading import signal_for
