@@ -47,13 +47,12 @@ class Dealings(Database):
 
     def last_order_message(self) -> str:
         """Return the latest thing that was said of any order, or ""."""
-        rows = self.query("SELECT message FROM orders WHERE message != '' ORDER BY id DESC LIMIT 1")
-        return str(rows[0][0]) if rows else ""
+        return str(self.value("SELECT message FROM orders WHERE message != '' ORDER BY id DESC LIMIT 1", default=""))
 
     def lots_dealt(self, sent: SentOrder) -> float:
         """Return the volume that Barcast has dealt in an order's direction since it was sent."""
         sql = "SELECT total(abs(lots)) FROM fills WHERE ticket > ? AND symbol = ? AND cause = ? AND lots * ? > 0"
-        return float(self.query(sql, (sent.last_deal, sent.order.symbol, Cause.SIGNAL, sent.order.lots))[0][0])
+        return float(self.value(sql, (sent.last_deal, sent.order.symbol, Cause.SIGNAL, sent.order.lots)))
 
     def stops_of(self, position: Position) -> list[float]:
         """Return the stop that a position was opened with, and those that signals have asked for since."""
@@ -82,13 +81,14 @@ class Dealings(Database):
                 log.info("fill: %s %+g lots at %s %s", fill.symbol, fill.lots, fill.price, result)
 
     def last_exit(self, symbol: str) -> Fill | None:
-        sql = (
-            "SELECT * FROM fills WHERE symbol = ? AND NOT opens AND cause != ? ORDER BY time DESC, ticket DESC LIMIT 1"
-        )
-        return next(map(_fill, self.query(sql, (symbol, Cause.ROLLOVER))), None)
+        latest = "symbol = ? AND NOT opens AND cause != ? ORDER BY time DESC, ticket DESC LIMIT 1"
+        return next(iter(self.fills_where(latest, symbol, Cause.ROLLOVER)), None)
 
     def fills_of(self, position: int) -> list[Fill]:
-        return list(map(_fill, self.query("SELECT * FROM fills WHERE position = ? ORDER BY ticket", (position,))))
+        return self.fills_where("position = ? ORDER BY ticket", position)
+
+    def fills_where(self, clauses: str, *values: object) -> list[Fill]:
+        return list(map(_fill, self.query(f"SELECT * FROM fills WHERE {clauses}", values)))
 
     def open_positions(self) -> dict[int, str]:
         """Return the symbol of each position that the fills leave open."""
@@ -97,7 +97,7 @@ class Dealings(Database):
     def entries_after(self, time: ServerTime) -> int:
         # A fill comes a moment after its signal, so the last hour's do not count against this one's by that moment.
         sql = "SELECT count(DISTINCT position) FROM fills WHERE time >= ? + 60 AND opens AND cause = ?"
-        return int(self.query(sql, (time, Cause.SIGNAL))[0][0])
+        return int(self.value(sql, (time, Cause.SIGNAL)))
 
     def add_cash(self, ticket: int, time: ServerTime, amount: float, *, transfer: bool = False) -> bool:
         """Record any deal's effect on the balance, be it Barcast's or not. Return whether it is new."""
@@ -108,15 +108,15 @@ class Dealings(Database):
 
     def transfers(self) -> float:
         if self._transfers is None:
-            self._transfers = float(self.query("SELECT total(amount) FROM cash WHERE transfer = 1")[0][0])
+            self._transfers = float(self.value("SELECT total(amount) FROM cash WHERE transfer = 1"))
         return self._transfers
 
     def result_since_last_transfer(self) -> float:
         sql = "SELECT total(amount) FROM cash WHERE ticket > (SELECT max(ticket) FROM cash WHERE transfer = 1)"
-        return float(self.query(sql)[0][0])
+        return float(self.value(sql))
 
     def result_since(self, time: ServerTime) -> float:
-        return float(self.query("SELECT total(amount) FROM cash WHERE transfer = 0 AND time >= ?", (time,))[0][0])
+        return float(self.value("SELECT total(amount) FROM cash WHERE transfer = 0 AND time >= ?", (time,)))
 
 
 def _fill(row: tuple[int, int, int, str, float, float, int, str, float, float, float]) -> Fill:

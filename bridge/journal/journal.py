@@ -1,5 +1,6 @@
 """What the engine writes down, and reads back after a restart."""
 
+import json
 import logging
 import re
 from collections import defaultdict
@@ -71,6 +72,14 @@ class ReplayTerms:
     risk: RiskLimits
     currency: str
 
+    @classmethod
+    def read(cls, journal: "Journal", progress: ReplayProgress) -> "ReplayTerms":
+        if terms := journal.recall(cls.NAME, cls):
+            return terms
+        # The first release stored them only among its inputs: as JSON, with the source of a user's strategy after it.
+        settings, _ = json.JSONDecoder().raw_decode(progress.inputs["settings"])
+        return cls(RiskLimits.model_validate(settings.get("risk", {})), settings.get("paper", {}).get("currency", ""))
+
 
 class SignalNote(NamedTuple):
     """What an executor or the EA has said about one signal. Its text is a stored format, written and read here."""
@@ -129,9 +138,20 @@ class Journal(Dealings):
             prices = bars.open.item(at), bars.high.item(at), bars.low.item(at), bars.close.item(at)
             self.write("INSERT INTO bars VALUES (?, ?, ?, ?, ?, ?, ?)", (symbol, timeframe, seconds.item(at), *prices))
 
+    def latest_bars(self, symbol: str, timeframe: Timeframe, most: int = -1) -> "Bars | None":
+        import numpy as np
+
+        from core.market.bars import Bars
+
+        sql = "SELECT time, open, high, low, close FROM bars WHERE symbol = ? AND timeframe = ? ORDER BY 1 DESC LIMIT ?"
+        if not (rows := self.query(sql, (symbol, timeframe.name, most))):
+            return None
+        time, open_, high, low, close = np.array(rows[::-1]).T
+        return Bars(time.astype(np.int64).astype("datetime64[s]"), open_, high, low, close, timeframe, symbol=symbol)
+
     def last_bar_time(self, symbol: str, timeframe: Timeframe) -> ServerTime | None:
         sql = "SELECT max(time) FROM bars WHERE symbol = ? AND timeframe = ?"
-        time: ServerTime | None = self.query(sql, (symbol, timeframe.name))[0][0]
+        time: ServerTime | None = self.value(sql, (symbol, timeframe.name))
         return time
 
     def next_sequence(self, symbol: str, issued: ServerTime) -> int:
@@ -146,7 +166,7 @@ class Journal(Dealings):
     def _last_sequence(self, symbol: str) -> int:
         if symbol not in self._sequences:
             sql = "SELECT coalesce(max(sequence), -(1 << 62)) FROM signals WHERE symbol = ?"
-            [(self._sequences[symbol],)] = self.query(sql, (symbol,))
+            self._sequences[symbol] = self.value(sql, (symbol,))
         return self._sequences[symbol]
 
     def add_signal(self, signal: Signal) -> None:

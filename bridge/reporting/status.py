@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from bridge.expert import EXPERT_VERSION
 from bridge.expert.heartbeats import expert_problem
 from bridge.home import STUCK_SECONDS, Health, Home, why_unwritable
-from bridge.journal import Journal, JournalError
-from bridge.journal.history import entry_of
+from bridge.journal import Journal, JournalError, views
 from config.markets import MarketSettings
 from core.market.clock import ServerTime, format_time
 
@@ -64,8 +63,8 @@ def read_status(home: Home, mode: str, chosen: Sequence[MarketSettings]) -> Stat
             home.check_journal_is_there(health)
             with Journal(home.journal, read_only=True) as journal:
                 markets = [_market_status(market, journal, health.server_time or 0) for market in chosen]
-                rows = journal.query("SELECT time, kind, message FROM events ORDER BY id DESC LIMIT ?", [_EVENTS_SHOWN])
-                events = [f"{format_time(when)}  {kind}: {message}" for when, kind, message in reversed(rows)]
+                latest = views.events(journal, most=_EVENTS_SHOWN)
+                events = [f"{format_time(event.time)}  {event.kind}: {event.message}" for event in latest]
         except JournalError as error:
             problem = str(error)
     if running:
@@ -118,7 +117,7 @@ def _problem(home: Home, health: Health) -> str:
 def _market_status(market: MarketSettings, journal: Journal, now: ServerTime) -> MarketStatus:
     if (signal := journal.last_signal(market.symbol, market.timeframe)) is None:
         return MarketStatus(str(market))
-    reason, entry = signal.target.reason, entry_of(journal, market.symbol, signal.sequence, now)
+    reason, entry = signal.target.reason, views.entry_of(journal, market.symbol, signal.sequence, now)
     if entry and entry.status != "filled":
         reason += f". Not entered, {entry.status}" + (f": {entry.why}" if entry.why else "")
     return MarketStatus(str(market), format_time(signal.bar_time), signal.target.lots, reason)

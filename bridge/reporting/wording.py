@@ -1,22 +1,16 @@
-"""How alerts, the dashboard and the reports spell the same things.
-
-Whose money is at stake. The dashboard's header and the title of an alert both say it.
-"""
+"""How alerts, the dashboard and the reports spell the same things."""
 
 from enum import Enum
-from typing import TYPE_CHECKING
 
 from bridge.home import Health
 from core.market.clock import HOUR, MINUTE, ServerTime, format_time
-
-if TYPE_CHECKING:
-    from bridge.home import Health
-
 
 CLOSING_ONLY = "Nothing opens, but the loss floors are watched and `barcast flatten` works."
 
 
 class Money(Enum):
+    """Whose money is at stake."""
+
     REPLAY = "Replay", "Past bars on a paper account. Nothing here is live."
     PAPER = "Paper", "No order reaches the broker."
     DEMO = "Demo account", "Real orders. The broker calls it a demo, as prop firms do too."
@@ -44,11 +38,15 @@ def format_span(seconds: float) -> str:
     return f"{hours} h {minutes} min" if hours else f"{minutes} min" if minutes else f"{max(seconds, 0):.0f} s"
 
 
-def format_last_look(health: "Health", utc_now: float) -> str:
+def format_last_look(health: Health, utc_now: float) -> str:
     """When the account was last seen, which a report of a lost terminal is much younger than."""
     if health.looked_utc:
         return f"{format_span(utc_now - health.looked_utc)} ago"
     return f"at {format_minute(health.server_time)}" if health.server_time else ""
+
+
+def format_price(price: float) -> str:
+    return f"{price:.8f}".rstrip("0").rstrip(".")
 
 
 def format_holding(lots: float) -> str:

@@ -1,27 +1,18 @@
-"""The daily summary.
+"""What alerts say: the halts, rejections and fills that are new in the journal, and the daily summary."""
 
-What is new in the journal: halts, rejections and fills.
-
-A fill in words: what, why, and what the trade came to.
-
-One thing to tell.
-"""
-
-import json
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from bridge.home import Health
-from bridge.journal import Journal
+from bridge.journal import Journal, SignalNote, views
 from bridge.mt5.orders import INVALID_FILL, outcome_of
 from bridge.reporting.metrics import closed_results
-from bridge.reporting.wording import format_holding, format_span
+from bridge.reporting.wording import format_holding, format_price, format_span
 from core.market.clock import ServerTime, format_time
 from strategies.account import Cause, Fill
 from strategies.orders import UNCONFIRMED, Action, Status
-from strategies.signal import Mode
 
 _LONGEST_LINE = 400
 _ZERO_WIDTH = "\N{ZERO WIDTH SPACE}"
@@ -34,9 +25,7 @@ _CAUSES = {
 }
 
 _TICKETS_KEPT = 500
-_RETRIES_TO_TELL = 3  # a requote or two is no news
-_EXPERT_ANSWER = re.compile(r"-\d+ (?P<status>\w+): (?P<why>.*?)(?:; return code (?P<code>\d+))?(?:; deal .*)?", re.S)
-
+_RETRIES_TO_TELL = 3  # a requote or two is not worth a message
 _POSITIONS_SHOWN = 20
 
 
@@ -64,6 +53,13 @@ class Notice:
         return cls(kind, time, "\n".join(map(_inert, lines)))
 
 
+@dataclass(frozen=True)
+class Message:
+    title: str  # never holds a broker's text, since it may become a header
+    body: str
+    tone: str = "info"
+
+
 def _inert(line: str) -> str:
     """Keep a broker's text to one line. Apprise escapes markup, but some chats find mentions and links in any text."""
     line = " ".join("".join(sign if sign.isprintable() else " " for sign in line).split())
@@ -71,18 +67,11 @@ def _inert(line: str) -> str:
     return line if len(line) <= _LONGEST_LINE else f"{line[: _LONGEST_LINE - 3]}..."
 
 
-def format_price(price: float) -> str:
-    return f"{price:.8f}".rstrip("0").rstrip(".")
-
-
-def describe_fill(journal: Journal, ticket: int, position: int, currency: str) -> Notice:
-    fills = [fill for fill in journal.fills_of(position) if fill.ticket <= ticket]
-    fill = fills[-1]
-    sql = """SELECT reason, stop, take_profit FROM signals WHERE symbol = ? AND issued <= ? AND mode != ?
-        ORDER BY sequence DESC LIMIT 1"""
-    # The broker's clock, which stamps a deal, may be a moment behind the estimate that stamps a signal.
-    signals = journal.query(sql, (fill.symbol, fill.time + 5, Mode.FORECAST)) if fill.cause is Cause.SIGNAL else []
-    reason, stop, take_profit = signals[0] if signals else (_CAUSES.get(fill.cause, ""), 0, 0)
+def _describe_fill(journal: Journal, fill: Fill, currency: str) -> Notice:
+    fills = [earlier for earlier in journal.fills_of(fill.position) if earlier.ticket <= fill.ticket]
+    reason, stop, take_profit = (
+        views.signal_behind(journal, fill) if fill.cause is Cause.SIGNAL else (_CAUSES.get(fill.cause, ""), 0, 0)
+    )
     what = _entry(fill, stop, take_profit) if fill.opens else _exit(fills, currency)
     return Notice.of(Kind.FILL, fill.time, f"{what}. Why: {reason}" if reason else what)
 
@@ -112,91 +101,68 @@ class Bookmark:
 
     event: int = 0
     order: int = 0
-    unconfirmed_orders: tuple[int, ...] = ()
+    doubtful_orders: tuple[int, ...] = ()  # those that were still unconfirmed. The name is a key of alerts.json.
     # Deals can come out of order, so the newest tickets are listed, and only those up to `ticket` taken as told.
     ticket: int = 0
     tickets: tuple[int, ...] = ()
 
 
 def bookmark_at_end(journal: Journal) -> Bookmark:
-    [(event, order)] = journal.query(
-        "SELECT (SELECT coalesce(max(id), 0) FROM events), (SELECT coalesce(max(id), 0) FROM orders)"
-    )
-    sql = "SELECT ticket FROM fills ORDER BY ticket DESC LIMIT ?"
-    tickets = [ticket for (ticket,) in journal.query(sql, (_TICKETS_KEPT + 1,))]
+    newest, tickets = views.newest(journal), views.newest_tickets(journal, _TICKETS_KEPT + 1)
     ticket = tickets.pop() if len(tickets) > _TICKETS_KEPT else 0
-    return Bookmark(event, order, (), ticket, tuple(tickets))
+    return Bookmark(newest.event, newest.order, (), ticket, tuple(tickets))
 
 
-def read_news(journal: Journal, since: Bookmark, currency: str) -> tuple[list[Notice], Bookmark]:
-    """Call it within one transaction. A journal that was put back to an older copy just moves the bookmark back."""
-    end = bookmark_at_end(journal)
-    rejections, doubtful = _orders(journal, since)
-    notices = [*_events(journal, since), *rejections, *_fills(journal, since, currency)]
-    return notices, Bookmark(end.event, end.order, doubtful, end.ticket, end.tickets)
+def read_notifications(journal: Journal, since: Bookmark, currency: str) -> tuple[list[Notice], Bookmark]:
+    """Call it on a frozen journal. One that was put back to an older copy just moves the bookmark back."""
+    orders, told = views.orders_after(journal, since.order, since.doubtful_orders), set(since.tickets)
+    fills = (one for one in views.fills_after(journal, since.ticket) if one.ticket not in told)
+    notices = [
+        *_events(views.events(journal, since.event)),
+        *_rejections(orders),
+        *(_describe_fill(journal, fill, currency) for fill in fills if fill.cause is not Cause.ROLLOVER),
+    ]
+    unconfirmed = tuple(order.id for order in orders if order.status in UNCONFIRMED)
+    return notices, replace(bookmark_at_end(journal), doubtful_orders=unconfirmed)
 
 
 def halt_text(why: str) -> str:
     return f"Trading is halted: {why}. To trade again: barcast resume"
 
 
-def _events(journal: Journal, since: Bookmark) -> Iterator[Notice]:
-    sql = "SELECT time, kind, symbol, message FROM events WHERE id > ? ORDER BY id"
-    for time, kind, symbol, message in journal.query(sql, (since.event,)):
+def _events(events: Iterable[views.Event]) -> Iterator[Notice]:
+    for time, kind, symbol, message in events:
         if kind == "halted":
             yield Notice.of(Kind.HALT, time, halt_text(message))
         elif kind == "resumed":
             yield Notice.of(Kind.RESUME, time, f"Trading is resumed {message}.")
-        elif kind == "expert" and (why := _expert_refusal(message.removeprefix(symbol))):
+        elif kind in ("expert", "expert exit") and (why := _expert_failure(kind, SignalNote.parse(symbol, message))):
             yield Notice.of(Kind.REJECTION, time, f"{symbol}: {why}")
 
 
-def _expert_refusal(answer: str) -> str:
-    """The EA gives up a refused entry. A refused close or stop it keeps trying, under the status "waiting"."""
-    if (found := _EXPERT_ANSWER.fullmatch(answer)) is None:
+def _expert_failure(kind: str, note: SignalNote | None) -> str:
+    """The EA gives up an entry that is refused. A close or a stop-loss that is refused it keeps trying."""
+    if note is None:
         return ""
-    status, why, code = found["status"], found["why"], int(found["code"] or 0)
-    outcome = outcome_of(code)
+    outcome = outcome_of(note.code)
     has_failed = outcome.status in (Status.REFUSED, Status.RETRY)
-    explained = why.replace(f"answered {code}", f"answered: {outcome.message}")
-    if has_failed and explained == why:
-        explained += f". Its last answer was: {outcome.message}"
-    if status == "refused" or (status == "expired" and has_failed):
-        return f"the EA's entry failed: {explained}"
-    is_entry = why.startswith("the broker answered")
-    is_stuck = status == "waiting" and has_failed and code != INVALID_FILL and "the broker" in why and not is_entry
-    return f"the EA keeps trying: {explained}" if is_stuck else ""
+    why = f"{note.why}. The broker's last answer was: {outcome.message}" if has_failed else note.why
+    if note.status == "refused" or (note.status == "expired" and has_failed):
+        return f"the EA's entry failed: {why}"
+    return f"the EA keeps trying: {why}" if kind == "expert exit" and has_failed and note.code != INVALID_FILL else ""
 
 
-def _orders(journal: Journal, since: Bookmark) -> tuple[list[Notice], tuple[int, ...]]:
-    """Return the failures, each once for its signal, and the orders whose outcome is still to come."""
-    sql = """SELECT id, time, symbol, action, lots, stop, status, message, (
-            SELECT count(*) FROM orders AS same WHERE same.symbol = o.symbol AND same.sequence = o.sequence
-            AND same.action = o.action AND same.status = o.status AND same.id <= o.id)
-        FROM orders AS o WHERE id IN (
-            SELECT id FROM orders WHERE id > ? UNION SELECT value FROM json_each(?)) ORDER BY id"""
-    notices, doubtful = [], []
-    for number, time, symbol, action, lots, stop, status, message, count in journal.query(
-        sql, (since.order, json.dumps(since.unconfirmed_orders))
-    ):
-        if status in UNCONFIRMED:
-            doubtful.append(number)
-        elif status != Status.DONE and count == (_RETRIES_TO_TELL if status == Status.RETRY else 1):
+def _rejections(orders: Iterable[views.OrderRecord]) -> Iterator[Notice]:
+    """Each failure is told once for its signal."""
+    for _, time, symbol, action, lots, stop, status, message, repeats in orders:
+        if status not in (*UNCONFIRMED, Status.DONE) and repeats == (_RETRIES_TO_TELL if status == Status.RETRY else 1):
             aim = {
                 Action.OPEN: f"{'buy' if lots > 0 else 'sell'} {abs(lots):g}",
                 Action.CLOSE: f"close {abs(lots):g}",
-                Action.PROTECT: f"set the stop at {format_price(stop)}",
+                Action.PROTECT: f"set the stop-loss at {format_price(stop)}",
             }[action]
             end = {Status.RETRY: "keeps failing", Status.LOST: "left no trace"}.get(status, "was refused")
-            notices.append(Notice.of(Kind.REJECTION, time, f"{symbol}: the order to {aim} {end}: {message}"))
-    return notices, tuple(doubtful)
-
-
-def _fills(journal: Journal, since: Bookmark, currency: str) -> Iterator[Notice]:
-    told, sql = set(since.tickets), "SELECT ticket, position FROM fills WHERE ticket > ? AND cause != ? ORDER BY ticket"
-    for ticket, position in journal.query(sql, (since.ticket, Cause.ROLLOVER)):
-        if ticket not in told:
-            yield describe_fill(journal, ticket, position, currency)
+            yield Notice.of(Kind.REJECTION, time, f"{symbol}: the order to {aim} {end}: {message}")
 
 
 @dataclass(frozen=True)
@@ -211,7 +177,9 @@ def summarise_day(
 ) -> Notice:
     lines = [*warnings, *_money(health, last)]
     if journal:
-        lines += [*_transfers(journal, last.time), *_trades(journal, last.time, health.currency)]
+        if moved := sum(amount for time, amount in views.transfers(journal) if time > last.time):
+            lines.append(f"Deposits and withdrawals, which are a part of the change in equity: {moved:+,.2f}")
+        lines += _trades(journal, last.time, health.currency)
     return Notice.of(Kind.SUMMARY, now, *lines, *_holdings(health))
 
 
@@ -222,12 +190,6 @@ def _money(health: Health, last: LastSummary) -> Iterator[str]:
     yield f"Equity {account.equity:,.2f} {health.currency}{change}, balance {account.balance:,.2f}"
     for name, floor in health.floors.items():
         yield f"Room above the {name.replace('_', ' ')} floor: {account.equity - floor:,.2f}"
-
-
-def _transfers(journal: Journal, since: ServerTime) -> Iterator[str]:
-    [(moved,)] = journal.query("SELECT total(amount) FROM cash WHERE transfer = 1 AND time > ?", (since,))
-    if moved:
-        yield f"Deposits and withdrawals, which are a part of the change in equity: {moved:+,.2f}"
 
 
 def _trades(journal: Journal, since: ServerTime, currency: str) -> Iterator[str]:

@@ -1,26 +1,142 @@
-"""Gets notices to one service: gathered, within the rate limit, and tried again after a failure."""
+"""Gets notices to one service: gathered into a message that fits, within the rate limit, and retried on failure."""
 
 import logging
-from dataclasses import dataclass, field
+import threading
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
-from bridge.reporting.alerts.messages import PATIENCE_SECONDS, Attempt, compose
-from bridge.reporting.alerts.notifications import Kind, Notice
-from bridge.reporting.alerts.service import Service
+from bridge.home import Health
+from bridge.reporting.alerts.notifications import Kind, Message, Notice
+from bridge.reporting.wording import Money
 from bridge.terminal.protocol import Stopwatch
 from config.schema import Settings
-from core.market.clock import DAY, HOUR
+from core.market.clock import DAY, HOUR, MINUTE, format_time
+
+if TYPE_CHECKING:
+    from bridge.reporting.alerts.service import Service
 
 BURST = 5
 MOST_WAITING = 500
 KEPT_SECONDS = DAY
+PATIENCE_SECONDS = 60
 
 _LONGEST_GATHERING_SECONDS = 20
 _PAUSES = (10, 30, 90, 300)  # after each failure in a row; the last one repeats
 _MOST_HUNG = 3
 _HALTS = (Kind.HALT, Kind.RESUME)
+# What matters most comes first. The kinds of one group undo each other, so they stay in the order of events.
+_GROUPS = (
+    _HALTS,
+    (Kind.TROUBLE, Kind.RECOVERY, Kind.CRASH, Kind.START, Kind.STOP),
+    (Kind.REJECTION,),
+    (Kind.SUMMARY,),
+    (Kind.FILL,),
+)
+_RANKS = {kind: rank for rank, group in enumerate(_GROUPS) for kind in group}
+_HEADLINES = {
+    Kind.HALT: "HALTED",
+    Kind.RESUME: "resumed",
+    Kind.TROUBLE: "TROUBLE",
+    Kind.RECOVERY: "recovered",
+    Kind.CRASH: "FAILED",
+    Kind.START: "started",
+    Kind.STOP: "stopped",
+    Kind.SUMMARY: "daily summary",
+}
+_TONES = {
+    Kind.HALT: "failure",
+    Kind.CRASH: "failure",
+    Kind.TROUBLE: "warning",
+    Kind.REJECTION: "warning",
+    Kind.RECOVERY: "success",
+    Kind.RESUME: "success",
+}
 
 log = logging.getLogger(__name__)
+
+
+def title_of(settings: Settings, health: Health) -> str:
+    """How the title of every message begins."""
+    money = Money.at_stake(settings.mode, health)
+    return f"[{'LIVE, ' * (money is Money.DEMO)}{money.label.upper()}] Barcast {settings.instance}"
+
+
+def compose(
+    title: str, notices: Sequence[Notice], lost: int, fits: Callable[[Message], bool]
+) -> tuple[Message, list[int]]:
+    """Return a message, and the places of the notices that it deals with.
+
+    Those that do not fit are only counted, unless there is a halt among them. Then they wait for the next message.
+    """
+    order = sorted(range(len(notices)), key=lambda place: _RANKS[notices[place].kind])
+    ranked = [notices[place] for place in order]
+
+    def dealt_with(shown: int) -> int:
+        return shown if any(notice.kind in _HALTS for notice in ranked[shown:]) else len(ranked)
+
+    def showing(shown: int) -> Message:
+        covered = ranked[: dealt_with(shown)]
+        lines = _lines(ranked[:shown])
+        if left_out := len(covered) - shown:
+            lines.append(f"And {left_out} more.")
+        if lost:
+            lines.append(f"{lost} earlier could not be sent.")
+        tone = next((_TONES[notice.kind] for notice in covered if notice.kind in _TONES), "info")
+        return Message(f"{title}: {_headline(covered)}", "\n".join(lines), tone)
+
+    shown = max(1, bisect_left(range(1, len(ranked) + 1), True, key=lambda count: not fits(showing(count))))
+    return _cut(showing(shown), fits), order[: dealt_with(shown)]
+
+
+def _headline(notices: Sequence[Notice]) -> str:
+    counts = Counter(notice.kind for notice in notices)
+    return ", ".join(_HEADLINES.get(kind) or f"{count} {kind}{'s' * (count > 1)}" for kind, count in counts.items())
+
+
+def _lines(notices: Sequence[Notice]) -> list[str]:
+    lines: list[str] = []
+    minute = None
+    for notice in notices:
+        if notice.time is not None and notice.time // MINUTE != minute:
+            lines += [""] * bool(lines) + [format_time(notice.time)]
+            minute = notice.time // MINUTE
+        lines.append(notice.text)
+    return lines
+
+
+def _cut(message: Message, fits: Callable[[Message], bool]) -> Message:
+    """Shorten a message whose one notice is too long, as for a text message."""
+    if fits(message):
+        return message
+    flat = " ".join(message.body.split())
+
+    def first(length: int) -> Message:
+        return replace(message, body=flat[:length] + "..." * (length < len(flat)))
+
+    return first(bisect_left(range(1, len(flat) + 1), True, key=lambda length: not fits(first(length))))
+
+
+class Attempt:
+    """One try at sending, on a thread that nothing has to wait for."""
+
+    def __init__(self, send: Callable[[], str]) -> None:
+        self.failure = "It did not answer in time. Check the URL and the network."  # "" once it has worked
+        self._thread = threading.Thread(target=self._run, args=(send,), name="alert", daemon=True)
+        self._thread.start()
+
+    def is_over(self, wait_seconds: float = 0) -> bool:
+        self._thread.join(max(wait_seconds, 0))
+        return not self._thread.is_alive()
+
+    def _run(self, send: Callable[[], str]) -> None:
+        try:
+            self.failure = send()
+        except Exception as error:  # its text may hold the URL
+            self.failure = f"Sending raised {type(error).__name__}. Check the URL."
 
 
 @dataclass(frozen=True)
@@ -45,7 +161,7 @@ class _Delivery:
 
 
 class Sender:
-    def __init__(self, service: Service, outbox: Outbox, settings: Settings, stopwatch: Stopwatch) -> None:
+    def __init__(self, service: "Service", outbox: Outbox, settings: Settings, stopwatch: Stopwatch) -> None:
         self._service, self._outbox, self._stopwatch = service, outbox, stopwatch
         self._spacing = HOUR / settings.alerts.per_hour
         self._quiet_seconds = settings.poll_seconds + 2  # what belongs together may come a poll apart
@@ -85,22 +201,22 @@ class Sender:
         now = self._stopwatch.utc()
         outbox.spent_until_utc = min(max(outbox.spent_until_utc, now) + self._spacing, self._most_spent(now))
 
-    def dispatch(self, sender: str, *, is_last_chance: bool = False) -> None:
+    def dispatch(self, title: str, *, is_last_chance: bool = False) -> None:
         """Begin a message, if one is due."""
         self._drop_surplus()
         if self._delivery or not self._outbox.waiting or not self._is_due(is_last_chance):
             return
         waiting, lost = self._outbox.waiting, self._outbox.lost
-        message, places = compose(sender, [letter.notice for letter in waiting], lost, self._service.fits)
+        message, places = compose(title, [letter.notice for letter in waiting], lost, self._service.fits)
         attempt = Attempt(partial(self._service.send, message))
         self._delivery = _Delivery(attempt, self._stopwatch.elapsed(), [waiting[place] for place in places], lost)
 
-    def hurry(self, sender: str) -> bool:
+    def hurry(self, title: str) -> bool:
         """Send what waits without gathering more, as the run ends. Return whether a message is under way."""
         failures = self._failures
         self.collect()
         if self._failures <= failures:
-            self.dispatch(sender, is_last_chance=True)
+            self.dispatch(title, is_last_chance=True)
         return self._delivery is not None
 
     def _most_spent(self, now_utc: float) -> float:

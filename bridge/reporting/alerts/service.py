@@ -5,7 +5,7 @@ import re
 from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat, NotifyType
 from apprise.conversion import convert_between
 
-from bridge.reporting.alerts.messages import Message
+from bridge.reporting.alerts.notifications import Message
 from config.monitoring import SecretUrl
 from core.errors import BarcastError
 

@@ -1,10 +1,6 @@
 """Sends alerts and heartbeats beside `run`, from threads that share nothing with the loop but its files.
 
-The test that `barcast doctor --test-alerts` sends.
-
-Tells an outside monitor that the loop works, so that it can raise the alarm when the whole machine is dead.
-
-Where alerts and heartbeats go, from the settings and the environment.
+The heartbeat tells an outside service that the loop works, so that it can raise the alarm when the machine is dead.
 """
 
 import logging
@@ -20,7 +16,8 @@ from typing import TYPE_CHECKING
 
 from bridge.engine.loop import describe
 from bridge.home import Health
-from bridge.reporting.alerts.messages import Attempt, Message, sender_of
+from bridge.reporting.alerts.notifications import Message
+from bridge.reporting.alerts.sender import Attempt, title_of
 from bridge.setup import Setup
 from bridge.terminal.protocol import Stopwatch, SystemStopwatch
 from config.loader import locate
@@ -30,22 +27,20 @@ from core.errors import BarcastError
 if TYPE_CHECKING:
     from bridge.reporting.alerts.service import Service
 
-
-_LOGGERS_OF_URLS = ("apprise", "urllib3", "requests_oauthlib", "oauthlib")
-
-_TIMEOUT_SECONDS = 10
-
-log = logging.getLogger(__name__)
-
-_PATIENCE_SECONDS = 30
-
 PARTING_SECONDS = 5
 
 _LOOK_SECONDS = 1
+_PING_SECONDS = 10
+_TEST_SECONDS = 30
+_LOGGERS_OF_URLS = ("apprise", "urllib3", "requests_oauthlib", "oauthlib")
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Destinations:
+    """Where alerts and heartbeats go, from the settings and the environment."""
+
     services: tuple["Service", ...]
     heartbeat: SecretUrl | None
 
@@ -93,7 +88,7 @@ def ping(url: SecretUrl) -> str:
     import requests
 
     try:
-        with requests.get(url.get_secret_value(), timeout=_TIMEOUT_SECONDS, stream=True) as answer:
+        with requests.get(url.get_secret_value(), timeout=_PING_SECONDS, stream=True) as answer:
             return "" if answer.ok else f"It answered with HTTP status {answer.status_code}. Check the URL."
     except Exception as error:  # its text holds the URL
         return f"It cannot be reached ({type(error).__name__}). Check the URL and the network."
@@ -123,13 +118,13 @@ class Heartbeat:
 
 
 def try_out(destinations: Destinations, setup: Setup) -> Iterator[tuple[str, str]]:
-    """Yield each destination's name, and why it failed or ""."""
-    sender = sender_of(setup.settings, Health.read(setup.home.health) or Health())
-    message = Message(f"{sender}: test", "Alerts from this Barcast will arrive here.")
+    """Send the test of `barcast doctor --test-alerts`. Yield each destination's name, and why it failed or ""."""
+    title = title_of(setup.settings, Health.read(setup.home.health) or Health())
+    message = Message(f"{title}: test", "Alerts from this Barcast will arrive here.")
     attempts = {service.name: Attempt(partial(service.send, message)) for service in destinations.services}
     if destinations.heartbeat:
         attempts["the heartbeat"] = Attempt(partial(ping, destinations.heartbeat))
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _TEST_SECONDS
     for name, attempt in attempts.items():
         attempt.is_over(deadline - time.monotonic())
         yield name, attempt.failure
@@ -139,12 +134,12 @@ def try_out(destinations: Destinations, setup: Setup) -> Iterator[tuple[str, str
 def alerting(setup: Setup) -> Iterator[None]:
     """Enter it with the home locked, and before the loop starts."""
     destinations, settings, home = take_destinations(setup), setup.settings, setup.home
-    stop, failure, teller = threading.Event(), "", None
+    stop, failure, thread = threading.Event(), "", None
     if destinations.services:
         from bridge.reporting.alerts.monitor import Monitor
 
-        lookout = Monitor(settings, home, destinations.services, SystemStopwatch())
-        teller = _repeat(lookout.look, stop, lambda: lookout.close(failure, PARTING_SECONDS))
+        monitor = Monitor(settings, home, destinations.services, SystemStopwatch())
+        thread = _repeat(monitor.look, stop, lambda: monitor.close(failure, PARTING_SECONDS))
     else:
         with suppress(OSError):  # or all that happens meanwhile would be sent when alerts are next turned on
             home.alerts.unlink()
@@ -159,8 +154,8 @@ def alerting(setup: Setup) -> Iterator[None]:
         raise
     finally:
         stop.set()
-        if teller:
-            teller.join(PARTING_SECONDS + 1)
+        if thread:
+            thread.join(PARTING_SECONDS + 1)
 
 
 def _repeat(

@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from bridge.home import Health
-from bridge.journal import Journal
+from bridge.journal import Journal, views
 from bridge.reporting.dashboard.subject import Subject
 from bridge.reporting.metrics import Trade, closed_results, trade_of
 from core.arrays import Floats, Ints
@@ -33,7 +33,7 @@ def read_history(subject: Subject) -> History:
         if journal is None:
             return History()
         times, equity = _readings(journal, subject.health(journal) or Health())
-        transfers = journal.query("SELECT time, amount FROM cash WHERE transfer = 1")
+        transfers = views.transfers(journal)
         closed = closed_results(journal)
         return History(
             times,

@@ -1,6 +1,6 @@
-"""The listening socket, and the limits on what it takes.
+"""The web server: its routes, whom it refuses, and the limits on what it takes.
 
-The routes. Each panel comes as pieces of HTML and Plotly figures, by the id of the element that shows them.
+Each panel comes as pieces of HTML and Plotly figures, by the id of the element that shows them.
 """
 
 import gzip
@@ -21,7 +21,6 @@ from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
 from bridge.reporting.dashboard import figures
-from bridge.reporting.dashboard import figures as wording
 from bridge.reporting.dashboard.access import GUESSING_SECONDS, Access, Answer, Doorkeeper
 from bridge.reporting.dashboard.account import read_history
 from bridge.reporting.dashboard.market import MOST_CANDLES, ROLLING, Choice, read_market
@@ -51,7 +50,7 @@ def create_app(subject: Subject, access: Access) -> Flask:
     for suffix, kind in {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}.items():
         mimetypes.add_type(kind, suffix)
     app, doorkeeper = Flask(__name__), Doorkeeper(access.password)
-    app.jinja_env.filters.update(wording.FILTERS)
+    app.jinja_env.filters.update(figures.FILTERS)
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.before_request(lambda: _refusal(access, doorkeeper))
     app.after_request(_finished)

@@ -1,6 +1,6 @@
-"""The page's Plotly figures. None stands for one that has nothing to show yet.
+"""How the page shows things: the filters that spell its numbers, and its Plotly figures.
 
-How the page spells numbers and times.
+None stands for a figure that has nothing to show yet.
 """
 
 import re
@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from markupsafe import Markup, escape
 
-from bridge.journal.history import EntryState
+from bridge.journal.views import EntryState
 from bridge.reporting.dashboard.account import History
 from bridge.reporting.dashboard.market import MarketView, TrackRecord
 from bridge.reporting.plots import outline
-from bridge.reporting.wording import format_holding, format_minute
+from bridge.reporting.wording import format_holding, format_minute, format_price
 from core.arrays import Floats, Ints
 from core.market.clock import format_time
 from core.models.charts import (
@@ -36,7 +36,7 @@ _GREY, _AMBER = "#6f7b8f", "#e09a1a"
 
 def price(value: float) -> str:
     """A price that the broker was given or gave, with every digit that it has."""
-    needed = len(f"{value:.8f}".rstrip("0").partition(".")[2])
+    needed = len(format_price(value).partition(".")[2])
     return _minus(f"{value:,.{max(needed, min(price_decimals(value), 5))}f}")
 
 

@@ -1,22 +1,18 @@
-"""One market's bars, forecast, fills and decisions.
-
-A market's published forecasts, against what happened. N: forecasts, Q: levels.
-"""
+"""One market's bars, fills and decisions, and its forecasts against what happened. N: forecasts, Q: levels."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
-from bridge.journal import Journal
+from bridge.journal import Journal, views
 from bridge.journal.database import FORECASTS_KEPT
-from bridge.journal.history import EntryState, entry_of
+from bridge.journal.views import Decision
 from bridge.reporting.dashboard.subject import Subject
 from config.markets import MarketSettings
 from core.arrays import Flags, Floats, Ints
 from core.calibration.calibrator import REFERENCE_BARS
-from core.evaluation.scores import crps, inside_80
+from core.evaluation.scores import Estimate, Resampler, crps, inside_80
 from core.market.bars import Bars
 from core.market.clock import ServerTime
 from core.models.baselines import RandomWalk
@@ -26,9 +22,6 @@ from strategies.account import Fill, Position
 
 ROLLING = 100  # forecasts
 FEWEST = 30  # forecasts for a score, and bars for the random walk's spread
-
-_RESAMPLES = 1000
-
 MOST_CANDLES = 1000
 
 _MOST_BARS = 5 * FORECASTS_KEPT + REFERENCE_BARS  # a market may forecast less often than at each bar
@@ -36,11 +29,7 @@ _MOST_FILLS = 2000
 _DECISIONS_SHOWN = 12
 _NEVER = 1 << 62
 
-
-class Score(NamedTuple):
-    value: float
-    low: float  # of the 95% interval
-    high: float
+_resampler = lru_cache(8)(partial(Resampler, most_groups=100))  # each takes 0.8 MB, and some 20 ms to draw
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,11 +51,11 @@ class TrackRecord:
         return inside_80(self.quantiles, self.bars.close[self.targets])
 
     @cached_property
-    def coverage(self) -> Score | None:
+    def coverage(self) -> Estimate | None:
         return self._estimate(self.is_inside.astype(float), np.ones(len(self)))
 
     @cached_property
-    def skill(self) -> Score | None:
+    def skill(self) -> Estimate | None:
         """The share by which the CRPS is below the random walk's."""
         ours, walks = self._losses
         return self._estimate(walks - ours, walks)
@@ -94,36 +83,23 @@ class TrackRecord:
         outcomes = np.log(close[origins + self.ahead])
         return crps(np.log(quantiles), outcomes), crps(np.log(walks), outcomes)
 
-    def _estimate(self, above: Floats, below: Floats) -> Score | None:
+    def _estimate(self, above: Floats, below: Floats) -> Estimate | None:
         if len(above) < max(FEWEST, 10 * self.ahead) or not below.all():  # overlapping outcomes count for less
             return None
-        return _ratio(above, below, block=max(3 * self.ahead, round(len(above) ** (1 / 3))))
+        return _resampler(len(above), self.ahead).ratio(above, below)
 
 
 def read_record(journal: Journal, bars: Bars, model: str, ahead: int) -> TrackRecord:
     """Return those of the model's latest forecasts whose outcome is among `bars`."""
     size = 8 * len(LEVELS)
-    rows = journal.query(
-        """SELECT bar_time, substr(quantiles, ?1, ?2) FROM forecasts
-        WHERE symbol = ?3 AND timeframe = ?4 AND bar_time >= ?5 AND model = ?6 AND length(quantiles) > ?1
-        ORDER BY bar_time DESC LIMIT ?7""",
-        ((ahead - 1) * size + 1, size, bars.symbol, bars.timeframe.name, int(bars.seconds[0]), model, FORECASTS_KEPT),
-    )[::-1]
+    step = slice((ahead - 1) * size, ahead * size)
+    rows = views.forecast_slices(
+        journal, bars.symbol, bars.timeframe, model, int(bars.seconds[0]), step, FORECASTS_KEPT
+    )
     origins = bars.seconds.searchsorted(np.array([time for time, _ in rows], np.int64))
     quantiles = np.frombuffer(b"".join(blob for _, blob in rows), "<f8").reshape(-1, len(LEVELS))
     is_known = (origins + ahead < len(bars)) & np.isfinite(quantiles).all(axis=1)
     return TrackRecord(bars, ahead, origins[is_known], quantiles[is_known])
-
-
-def _ratio(above: Floats, below: Floats, block: int) -> Score:
-    """The interval is a circular block bootstrap's. That of `evaluate` would load 95 MB of libraries to stay."""
-    starts = np.random.default_rng(0).integers(len(above), size=(_RESAMPLES, len(above) // block))
-    top, bottom = (
-        np.convolve(np.append(terms, terms[: block - 1]), np.ones(block), "valid")[starts].sum(axis=1)
-        for terms in (above, below)
-    )
-    low, high = np.quantile(top / bottom, (0.025, 0.975)).tolist()
-    return Score(float(above.sum() / below.sum()), low, high)
 
 
 def _rolling(above: Floats, below: Floats) -> Floats:
@@ -143,17 +119,6 @@ class Choice:
     before: int | None = None  # the sequence that the list of decisions stops short of
 
 
-class Decision(NamedTuple):
-    sequence: int
-    bar_time: ServerTime
-    lots: float
-    stop: float
-    reason: str
-    has_forecast: bool
-    orders: list[tuple[str, str, str]]  # action, status, and the broker's message
-    entry: EntryState | None
-
-
 @dataclass(frozen=True)
 class MarketView:
     choice: Choice
@@ -169,64 +134,35 @@ class MarketView:
 
 
 def read_market(subject: Subject, market: MarketSettings, choice: Choice) -> MarketView:
+    symbol, timeframe = market.symbol, market.timeframe
     with subject.journal() as journal:
         if journal is None:
             return MarketView(choice)
         # The signal is read first, so that the bars are never behind its forecast.
-        signal = journal.last_signal(market.symbol, market.timeframe)
-        if (bars := _bars(journal, market)) is None:
+        signal = journal.last_signal(symbol, timeframe)
+        if (bars := journal.latest_bars(symbol, timeframe, _MOST_BARS)) is None:
             return MarketView(choice)
         latest = journal.forecast_behind(signal) if signal else None
         earlier = None
         if signal and choice.bar_time and bars.seconds[0] <= choice.bar_time < signal.bar_time:
             earlier = journal.forecast_behind(replace(signal, bar_time=choice.bar_time))
         health = subject.health(journal)
-        sql = "SELECT * FROM fills WHERE time >= ? AND time < ? AND symbol = ? ORDER BY time DESC LIMIT ?"
         shown = int(bars.seconds.searchsorted(choice.bar_time or _NEVER)) if earlier else len(bars)
         since, until = bars.seconds[max(0, shown - choice.candles)], _NEVER
         if earlier:
-            until = market.timeframe.close_time(int(earlier.times[-1].astype(int)))
+            until = timeframe.close_time(int(earlier.times[-1].astype(int)))
         ahead = latest.horizon if latest and choice.is_to_horizon else 1
-        now = (health and health.server_time) or 0
-        decisions = _decisions(journal, market, choice.before or _NEVER, int(bars.seconds[0]), now)
+        before, now = choice.before or _NEVER, (health and health.server_time) or 0
+        decisions = views.decisions(journal, symbol, timeframe, before, int(bars.seconds[0]), now, _DECISIONS_SHOWN + 1)
         return MarketView(
             choice,
             bars,
             forecast=earlier or latest,
             is_earlier=earlier is not None,
             record=read_record(journal, bars, latest.model, ahead) if latest else None,
-            fills=tuple(Fill(*row) for row in journal.query(sql, (int(since), until, market.symbol, _MOST_FILLS))),
-            held=tuple(health.account.held(market.symbol)) if health and health.account and not earlier else (),
+            fills=tuple(views.fills_between(journal, symbol, int(since), until, _MOST_FILLS)),
+            held=tuple(health.account.held(symbol)) if health and health.account and not earlier else (),
             decisions=tuple(decisions[:_DECISIONS_SHOWN]),
             has_older=len(decisions) > _DECISIONS_SHOWN,
             is_replay=subject.is_replay,
         )
-
-
-def _bars(journal: Journal, market: MarketSettings) -> Bars | None:
-    sql = "SELECT time, open, high, low, close FROM bars WHERE symbol = ? AND timeframe = ? ORDER BY time DESC LIMIT ?"
-    if not (rows := journal.query(sql, (market.symbol, market.timeframe.name, _MOST_BARS))):
-        return None
-    time, open_, high, low, close = np.array(rows[::-1]).T
-    return Bars(
-        time.astype(np.int64).astype("datetime64[s]"), open_, high, low, close, market.timeframe, symbol=market.symbol
-    )
-
-
-def _decisions(
-    journal: Journal, market: MarketSettings, before: int, first_bar: ServerTime, now: ServerTime
-) -> list[Decision]:
-    rows = journal.query(
-        """SELECT sequence, bar_time, lots, stop, reason, bar_time >= ?4 AND EXISTS (
-            SELECT 1 FROM forecasts WHERE symbol = ?1 AND timeframe = ?2 AND bar_time = signals.bar_time)
-        FROM signals WHERE symbol = ?1 AND timeframe = ?2 AND sequence < ?3 ORDER BY sequence DESC LIMIT ?5""",
-        (market.symbol, market.timeframe.name, before, first_bar, _DECISIONS_SHOWN + 1),
-    )
-    sql = """SELECT action, status, message FROM orders WHERE symbol = ? AND sequence = ?
-        GROUP BY action, status, message ORDER BY max(id) LIMIT 6"""
-    return [
-        Decision._make(
-            (*row, journal.query(sql, (market.symbol, row[0])), entry_of(journal, market.symbol, row[0], now))
-        )
-        for row in rows
-    ]

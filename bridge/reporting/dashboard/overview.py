@@ -1,6 +1,6 @@
-"""What the page shows at a glance, and asks for every few seconds. No read here grows with the journal.
+"""What the page shows at a glance, and asks for every few seconds: the account, the markets, and whether all is well.
 
-Whether Barcast, the terminal, the EA and the data are well.
+No read here grows with the journal.
 """
 
 import time
@@ -9,20 +9,17 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from bridge.home import STARTING, Health
-from bridge.journal import Journal, JournalError
-from bridge.journal.history import EntryState, entry_of
-from bridge.journal.journal import Owner
+from bridge.journal import Journal, JournalError, Owner, views
+from bridge.journal.views import EntryState, Event
 from bridge.reporting.dashboard.subject import Subject
 from bridge.reporting.status import StatusReport, read_status
 from bridge.reporting.wording import CLOSING_ONLY, Money, format_last_look
 from config.markets import MarketSettings
-from core.market.clock import MINUTE, ServerTime
 from strategies.account import Position
 
 SILENT_SECONDS = 45  # over four of the slowest polls
 
 _NAMES_SHOWN = 3
-
 _EVENTS_SHOWN = 50
 
 
@@ -40,7 +37,7 @@ def alarms(status: StatusReport, health: Health, silence: float | None) -> list[
             Indicator("Barcast has not run yet", "warning", "Start it with `barcast run`. This page will follow.")
         )
     elif not status.running:
-        found.append(Indicator("Barcast is not running", "bad", "Nothing is forecast, and no floor is watched."))
+        found.append(Indicator("Barcast is not running", "bad", "Nothing is forecast, and no loss limit is watched."))
     elif silence is not None and silence > SILENT_SECONDS:
         found.append(Indicator("Barcast is silent", "bad", "It is starting, busy or stuck."))
     elif status.problem == STARTING:
@@ -115,12 +112,6 @@ class Holding(NamedTuple):
     reason: str  # that it was opened for
 
 
-class Event(NamedTuple):
-    time: ServerTime
-    kind: str
-    message: str
-
-
 @dataclass(frozen=True)
 class Overview:
     mode: str
@@ -183,16 +174,19 @@ def _gather(subject: Subject, health: Health, journal: Journal | None) -> Overvi
     if journal is None:
         rows, holdings = [MarketRow(str(market)) for market in markets], [Holding(one, "") for one in held]
         return Overview(subject.mode, _money(subject, health, None), health, rows, holdings, [])
-    events = journal.query("SELECT time, kind, message FROM events ORDER BY id DESC LIMIT ?", [_EVENTS_SHOWN])
-    [latest] = journal.query("SELECT (SELECT max(time) FROM equity), (SELECT max(ticket) FROM fills)")
+    newest = views.newest(journal)
     return Overview(
         subject.mode,
-        _money(subject, health, journal.recall("owner", Owner)),
+        _money(subject, health, journal.owner),
         health,
         [_market_row(market, health, journal) for market in markets],
-        [Holding(position, _opening_reason(position, journal)) for position in held],
-        [Event(*event) for event in events],
-        revision=(latest, health.account and (health.account.balance, round(health.account.equity, 2))),
+        [Holding(position, views.opening_reason(journal, position)) for position in held],
+        views.events(journal, most=_EVENTS_SHOWN)[::-1],
+        revision=(
+            newest.equity_time,
+            newest.ticket,
+            health.account and (health.account.balance, round(health.account.equity, 2)),
+        ),
     )
 
 
@@ -211,9 +205,8 @@ def _market_row(market: MarketSettings, health: Health, journal: Journal) -> Mar
     held, left = health.account.held(market.symbol) if health.account else [], health.warming_up.get(name)
     forecast = journal.forecast_behind(signal) if signal else None
     view = forecast and (forecast.own or forecast)
-    sql = "SELECT id, status FROM orders WHERE symbol = ? ORDER BY sequence DESC, id DESC LIMIT 2"
     trouble = health.troubles.get(name) or health.stale.get(name)
-    entry = entry_of(journal, market.symbol, signal.sequence, health.server_time or 0) if signal else None
+    entry = views.entry_of(journal, market.symbol, signal.sequence, health.server_time or 0) if signal else None
     return MarketRow(
         name,
         remark=trouble or (f"Calibrating, {left:,} past forecasts to go" if left else ""),
@@ -226,16 +219,8 @@ def _market_row(market: MarketSettings, health: Health, journal: Journal) -> Mar
             signal and signal.sequence,
             entry,
             journal.last_bar_time(market.symbol, market.timeframe),
-            journal.query(sql, [market.symbol]),
+            views.latest_statuses(journal, market.symbol),
             journal.last_exit(market.symbol),
             [(one.ticket, one.lots, one.stop, one.take_profit) for one in held],
         ),
     )
-
-
-def _opening_reason(position: Position, journal: Journal) -> str:
-    # The broker stamps the position, and its clock may be a little behind our reading of it.
-    sql = """SELECT reason FROM signals WHERE symbol = ? AND sequence <= ? AND lots * ? > 0 AND expiry IS NOT NULL
-        ORDER BY sequence DESC LIMIT 1"""
-    rows = journal.query(sql, (position.symbol, position.open_time + MINUTE // 2, position.lots))
-    return str(rows[0][0]) if rows else ""

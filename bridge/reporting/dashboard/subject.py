@@ -1,49 +1,33 @@
-"""What a dashboard shows: an instance or a replay. It holds none of the settings' secrets.
+"""What a dashboard shows: an instance or a replay. It holds none of the settings' secrets."""
 
-A replay writes no health report, so its account and floors are read from the state in its journal.
-"""
-
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from bridge.backtest.replay import Progress
+from bridge.engine.guard import GuardState
 from bridge.home import Health, Home
-from bridge.journal import Journal
+from bridge.journal import Journal, ReplayProgress, ReplayTerms, views
 from bridge.setup import Setup
-from bridge.simulation.broker import Ledger
+from bridge.simulation.paper import PaperState
 from config.markets import MarketSettings
 from core.errors import BarcastError
 from strategies.account import Account
-from strategies.limits import Marks, RiskLimits, floors
+from strategies.limits import floors
 
 
-@dataclass(frozen=True)
-class _PaperState:
-    ledger: Ledger
-
-
-@dataclass(frozen=True)
-class _GuardState:
-    marks: Marks | None = None
-    latch: str = ""
-
-
-def replayed_health(journal: Journal) -> Health:
-    progress, paper = journal.recall("replay", Progress), journal.recall("paper account", _PaperState)
+def _replayed_health(journal: Journal) -> Health:
+    """A replay writes no health report, so its account and floors are read from the state in its journal."""
+    progress, paper = journal.recall(ReplayProgress.NAME, ReplayProgress), journal.recall(PaperState.NAME, PaperState)
     if progress is None or paper is None:
         return Health()
-    guard, ledger = journal.recall("guard", _GuardState) or _GuardState(), paper.ledger
-    # The settings are JSON, with the source of the user's own strategy after it.
-    settings, _ = json.JSONDecoder().raw_decode(progress.inputs["settings"])
-    limits, held = RiskLimits.model_validate(settings.get("risk", {})), tuple(ledger.positions.values())
+    guard, terms = journal.recall(GuardState.NAME, GuardState) or GuardState(), ReplayTerms.read(journal, progress)
+    ledger, held = paper.ledger, tuple(paper.ledger.positions.values())
     equity = ledger.balance + sum(position.profit + position.swap for position in held)
     return Health(
         latch=guard.latch,
-        floors={floor.name: floor.equity for floor in floors(guard.marks, limits)} if guard.marks else {},
-        currency=settings.get("paper", {}).get("currency", ""),
+        floors={floor.name: floor.equity for floor in floors(guard.marks, terms.risk)} if guard.marks else {},
+        currency=terms.currency,
         server_time=progress.time,
         account=Account(ledger.balance, equity, sum(ledger.margins.values()), held),
     )
@@ -67,15 +51,15 @@ class Subject:
         remedy = "Give a settings file such as paper.yaml, or a folder that `barcast demo --home` has filled."
         home = Home(folder.resolve())
         with cls(home, "paper", ()).journal() as journal:
-            if journal is None or not journal.query("SELECT 1 FROM state WHERE name = 'replay'"):
+            if journal is None or journal.recall(ReplayProgress.NAME, ReplayProgress) is None:
                 raise BarcastError(f"{folder} holds no replay. {remedy}")
-            rows = journal.query("SELECT DISTINCT symbol, timeframe FROM bars")
+            rows = views.markets(journal)
         markets = tuple(MarketSettings(symbol=symbol, timeframe=timeframe) for symbol, timeframe in rows)
         return cls(home, "paper", markets, is_replay=True)
 
     def health(self, journal: Journal | None) -> Health | None:
         if self.is_replay:
-            return replayed_health(journal) if journal else None
+            return _replayed_health(journal) if journal else None
         return Health.read(self.home.health)
 
     @contextmanager

@@ -12,9 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bridge.home import Health
-from bridge.reporting.alerts.messages import compose, sender_of
 from bridge.reporting.alerts.notifications import Kind, Notice
-from bridge.reporting.alerts.sender import Outbox, Sender
+from bridge.reporting.alerts.sender import Outbox, Sender, compose, title_of
 from bridge.reporting.alerts.service import Service
 from config.monitoring import SecretUrl
 from config.schema import Settings
@@ -34,14 +33,14 @@ def fills(count, start=0):
 class Post:
     def __init__(self, url, patience=5):
         self.stopwatch, self.patience = FakeStopwatch("2024-01-09"), patience
-        self.courier = Sender(Service(SecretUrl(url), 1), Outbox(), Settings(model="garch"), self.stopwatch)
+        self.sender = Sender(Service(SecretUrl(url), 1), Outbox(), Settings(model="garch"), self.stopwatch)
 
     def send(self, notices, seconds=10, every=5):
-        self.courier.post(notices)
+        self.sender.post(notices)
         for _ in range(seconds // every):
             self.stopwatch.sleep(every)
-            self.courier.dispatch("[PAPER] Barcast paper")
-            self.courier.collect(self.patience)
+            self.sender.dispatch("[PAPER] Barcast paper")
+            self.sender.collect(self.patience)
         return self
 
 
@@ -146,7 +145,7 @@ def test_a_brokers_text_stays_text_in_mail(mail):
 
 
 @pytest.mark.parametrize(
-    ("settings", "reported", "sender"),
+    ("settings", "reported", "title"),
     [
         ({"allow_real_money": True}, "real", "[PAPER] Barcast paper"),
         ({"mode": "expert", "instance": "ftmo"}, "contest", "[LIVE, DEMO ACCOUNT] Barcast ftmo"),
@@ -155,8 +154,8 @@ def test_a_brokers_text_stays_text_in_mail(mail):
         ({"mode": "direct"}, "", "[REAL MONEY] Barcast live"),
     ],
 )
-def test_the_title_says_whose_money_it_is_as_the_broker_reports_it(settings, reported, sender):
-    assert sender_of(Settings(model="garch", **settings), Health(account_kind=reported)) == sender
+def test_the_title_says_whose_money_it_is_as_the_broker_reports_it(settings, reported, title):
+    assert title_of(Settings(model="garch", **settings), Health(account_kind=reported)) == title
 
 
 @given(st.lists(st.tuples(st.sampled_from(Kind), st.text(max_size=300)), min_size=1, max_size=12), st.integers(60, 900))

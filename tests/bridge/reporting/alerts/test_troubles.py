@@ -135,7 +135,7 @@ def test_the_summary_and_the_last_message_give_the_age_of_old_figures(idle, web)
     rig.standin.disconnect()
     rig.tick(31, 30)
     assert "The account was last seen 15 min ago." in web.bodies[-1]["message"]
-    rig.tick(20, 30).lookout.close("", 5)
+    rig.tick(20, 30).monitor.close("", 5)
     assert web.text.endswith("Barcast was stopped. The account was last seen 25 min ago.")
 
 

@@ -1,4 +1,4 @@
-"""The live loop over the stand-in terminal, with a lookout that looks after each tick."""
+"""The live loop over the stand-in terminal, with a monitor that looks after each tick."""
 
 from bridge.reporting.alerts.monitor import Monitor
 from bridge.reporting.alerts.service import Service
@@ -9,16 +9,16 @@ from tests.rig import Rig
 
 
 class _Watched:
-    lookout = None
+    monitor = None
     patience = 5
 
     def watch(self, *urls, **alerts):
-        """Begin as `barcast run` does, before the loop. An earlier lookout is dropped as if killed."""
+        """Begin as `barcast run` does, before the loop. An earlier monitor is dropped as if killed."""
         self.stop()
         mode = {"mode": self.mode} if isinstance(self, Stage) else {}
         settings = Settings.model_validate(self.settings | mode | {"alerts": alerts})
         services = [Service(SecretUrl(url), number) for number, url in enumerate(urls, 1)]
-        self.lookout = Monitor(settings, self.home, services, self.stopwatch)
+        self.monitor = Monitor(settings, self.home, services, self.stopwatch)
         return self
 
     def tick(self, times=1, every=1):
@@ -35,9 +35,9 @@ class _Watched:
         return self
 
     def look(self):
-        if self.lookout:
-            self.lookout.look()
-            self.lookout.settle(self.patience)
+        if self.monitor:
+            self.monitor.look()
+            self.monitor.settle(self.patience)
 
 
 class WatchedRig(_Watched, Rig):

@@ -11,7 +11,7 @@ from bridge.backtest.replay import replay
 from bridge.home import Control, Home
 from bridge.journal import Journal, JournalError
 from bridge.journal.database import Database
-from bridge.journal.history import entry_of
+from bridge.journal.views import entry_of
 from bridge.reporting.dashboard.access import Access
 from bridge.reporting.dashboard.account import read_history
 from bridge.reporting.dashboard.app import create_app
@@ -39,7 +39,7 @@ def test_a_position_shows_with_its_stop_its_reason_and_the_room_above_each_floor
     [held], seen, equity = rig.positions, rig.panel("overview"), rig.runner.health.account.equity
     assert (seen["state"], seen["stale"], seen["text"]["alarms"]) == ("Running", False, "")
     assert f"EURUSD Long {held.lots} {held.open_price:.5f} {held.stop:.5f}" in seen["text"]["positions"]
-    assert "buy: edge +1.00" in seen["text"]["positions"]
+    assert "buy: the expected rise is 1.00" in seen["text"]["positions"]
     assert f"Above drawdown floor {equity - 9000:,.2f}" in seen["text"]["floors"]
     assert f"Above daily loss floor {equity - 9800:,.2f}" in seen["text"]["floors"]
     shapes = rig.panel("market", name="EURUSD H1")["figures"]["chart"]["layout"]["shapes"]
@@ -195,7 +195,7 @@ def test_every_decision_can_be_paged_to_and_its_forecast_drawn(watched):
     latest = rig.panel("market", name="EURUSD H1")
     assert f'data-before="{sequences[3]}"' in latest["html"]["decisions"]
     older = rig.panel("market", name="EURUSD H1", before=sequences[3], at=bar_times[1])
-    assert [page["text"]["decisions"].count("no trade: edge") for page in (latest, older)] == [12, 3]
+    assert [page["text"]["decisions"].count("no trade: the expected") for page in (latest, older)] == [12, 3]
     candles, *_, median = older["figures"]["chart"]["data"]
     assert (median["x"][0], candles["x"][-1]) == ("2024-01-09 10:00", "2024-01-09 13:00")
 

@@ -51,7 +51,7 @@ def test_the_interval_of_independent_outcomes_is_about_the_binomial_one(record_o
     record = record_of(lambda at: normal_forecast(BARS.close[at], 0, 0.05 if holds[at] else 1e-9), origins=range(419))
     share = holds[:419].mean()
     margin = 1.96 * np.sqrt(share * (1 - share) / 419)
-    assert record.coverage == pytest.approx((share, share - margin, share + margin), abs=margin / 4)
+    assert record.coverage[:3] == pytest.approx((share, share - margin, share + margin), abs=margin / 4)
 
 
 def test_a_few_outcomes_give_no_verdict(record_of):

@@ -55,7 +55,7 @@ def test_turning_alerts_on_sends_no_history_and_a_restart_sends_what_it_missed(t
     assert web.headlines[1:] == ["started, 1 fill"]
     assert "2024-01-09 11:30:00\nClosed long" in web.text
     assert web.text.count("ended without warning") == 1
-    rig.lookout.close("", 5)
+    rig.monitor.close("", 5)
     rig.watch(web.url).start()
     assert web.headlines[2:] == ["stopped", "started"]
     assert web.text.count("ended without warning") == 1
@@ -84,7 +84,7 @@ def test_a_refused_entry_is_told_in_words(stage, web):
     assert "not enough money (10019)" in web.text
 
 
-def test_one_requote_is_no_news(stage, web):
+def test_one_requote_is_not_told(stage, web):
     stage.standin.fail_order("refuse", 10004)
     stage.next_bar(1, seconds=20)
     assert web.headlines == ["1 fill"]
@@ -175,7 +175,7 @@ def test_the_summary_does_not_pass_a_withdrawal_off_as_a_loss(stage, web):
     assert "Deposits and withdrawals, which are a part of the change in equity: -4,000.00" in web.text
 
 
-def test_a_version_1_memory_delivers_what_it_holds(tmp_path, web):
+def test_a_version_1_state_delivers_what_it_holds(tmp_path, web):
     rig = WatchedRig(tmp_path, model=Scripted(lambda bars: 0.0))
     (rig.home.folder / "alerts.json").write_bytes(Path(__file__).with_name("alerts-1.json").read_bytes())
     rig.watch(web.url).start().tick(7, 10)
@@ -183,7 +183,7 @@ def test_a_version_1_memory_delivers_what_it_holds(tmp_path, web):
     assert "Recovered: the EA works again" in web.text
 
 
-def test_a_damaged_memory_starts_afresh(tmp_path, web):
+def test_a_damaged_state_starts_afresh(tmp_path, web):
     rig = WatchedRig(tmp_path).start()
     (rig.home.folder / "alerts.json").write_text('{"version": 1, "bookm')
     rig.watch(web.url).start()
