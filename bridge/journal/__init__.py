@@ -5,8 +5,7 @@ dashboard and alerts read, and `history` what reports and backtests read.
 """
 
 from bridge.journal.database import JournalError, UnusableJournalError
-from bridge.journal.dealings import SentOrder
-from bridge.journal.journal import BacktestJournal, Journal, Owner, ReplayProgress, ReplayTerms, SignalNote
+from bridge.journal.journal import BacktestJournal, Journal, Owner, ReplayProgress, ReplayTerms, SentOrder, SignalNote
 
 __all__ = [
     "BacktestJournal",

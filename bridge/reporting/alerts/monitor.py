@@ -3,7 +3,7 @@
 import logging
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -38,7 +38,6 @@ EVERYTHING = "all trading"
 _CALM_SECONDS = MINUTE
 _CALM_AFTER_RELAPSE_SECONDS = 15 * MINUTE
 _MOST_CAUSES = 4
-_EXPERT_CAP = "the EA's daily loss cap is reached"
 _LONGEST_GLANCE_SECONDS = 30  # time in which the PC slept is not time in which the loop was stuck
 _CLOCK_SLACK_SECONDS = 3
 _FRESH_SECONDS = 30
@@ -79,14 +78,17 @@ class Episodes:
         self._recovered_utc: dict[str, float] = {}
 
     def follow(
-        self, troubles: Mapping[str, str], seconds: float, utc: float, time: ServerTime | None
+        self, troubles: Mapping[str, str], halts: Container[str], seconds: float, utc: float, time: ServerTime | None
     ) -> Iterator[Notice]:
-        """`troubles` is how things have stood for the last `seconds`. While EVERYTHING is down, no more is known."""
+        """`troubles` is how things have stood for the last `seconds`. While EVERYTHING is down, no more is known.
+
+        The subjects in `halts` have stopped trading, and are told of at once.
+        """
         for subject in [EVERYTHING] if EVERYTHING in troubles else {**self._tallies, **troubles}:
             tally = self._tallies.setdefault(subject, _Tally(utc, utc))
             if why := troubles.get(subject):
                 tally.calm_seconds, tally.last_utc, tally.why = 0, utc, why
-                yield from self._worsen(subject, tally, seconds, time)
+                yield from self._worsen(subject, tally, subject in halts, seconds, time)
             else:
                 tally.calm_seconds += seconds
                 yield from self._mend(subject, tally, time)
@@ -95,12 +97,13 @@ class Episodes:
         """Return "" unless the subject is in trouble, or was until a moment ago."""
         return self._tallies[subject].why if subject in self._tallies else ""
 
-    def _worsen(self, subject: str, tally: _Tally, seconds: float, time: ServerTime | None) -> Iterator[Notice]:
+    def _worsen(
+        self, subject: str, tally: _Tally, is_halt: bool, seconds: float, time: ServerTime | None
+    ) -> Iterator[Notice]:
         why = tally.why
         cause = re.sub(r"[\d,.]+", "", why)  # a message may count, or name a new time at each poll
         is_relapse = tally.began_utc - self._recovered_utc.get(subject, -HOUR) < HOUR
         episode = self._told.get(subject) or Episode(tally.began_utc, is_relapse)
-        is_halt = _EXPERT_CAP in why
         if cause in episode.causes or (len(episode.causes) >= _MOST_CAUSES and not is_halt):
             return
         tally.untold_seconds += seconds
@@ -209,7 +212,8 @@ class Monitor:
         if self._has_reported:
             notices += self._from_journal()
         if (troubles := self._troubles()) is not None:
-            notices += self._episodes.follow(troubles, seconds, self._stopwatch.utc(), self._now())
+            halts = self._health.halting_troubles
+            notices += self._episodes.follow(troubles, halts, seconds, self._stopwatch.utc(), self._now())
             notices += self._summary(troubles)
         return notices
 

@@ -1,5 +1,6 @@
 """Fills, rejections, halts and the summary, from the real loop to a web server."""
 
+import json
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -181,6 +182,22 @@ def test_a_version_1_state_delivers_what_it_holds(tmp_path, web):
     rig.watch(web.url).start().tick(7, 10)
     assert "Trading is halted: halted by the user" in web.text
     assert "Recovered: the EA works again" in web.text
+
+
+@pytest.mark.parametrize("stage", ["direct"], indirect=True)
+def test_an_order_that_a_version_1_state_was_waiting_for_is_told_once_it_is_lost(stage, web):
+    stage.standin.fail_order("timeout", fills=False)
+    stage.next_bar(1, seconds=5).stop()
+    assert json.loads(stage.home.alerts.read_text())["bookmark"]["doubtful_orders"] == [1]
+    stage.watch(web.url, mute="starts").begin().wait(150)
+    assert web.text.count("left no trace") == 1
+
+
+def test_a_requote_of_a_reversals_entry_is_not_taken_for_a_failing_close(stage, web):
+    stage.next_bar(1, seconds=15).standin.fail_order("refuse", 10004, skip=1)
+    stage.next_bar(-1, seconds=30)
+    assert 10004 in stage.answers
+    assert "rejection" not in " ".join(web.headlines)
 
 
 def test_a_damaged_state_starts_afresh(tmp_path, web):

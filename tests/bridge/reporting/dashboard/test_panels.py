@@ -295,3 +295,14 @@ def test_a_replay_is_marked_and_agrees_with_its_summary(tmp_path):
     chart = client.get("/panels/market?name=EURUSD+H1").json["figures"]["chart"]
     assert np.is_busday([place[:10] for place in chart["layout"]["xaxis"]["categoryarray"]]).all()
     assert chart["data"][0]["close"] == bars.close[-96:].tolist()
+
+
+def test_a_replay_that_stored_no_terms_still_shows_its_floors_and_its_currency(tmp_path):
+    given = {"model": UNCALIBRATED, "risk": {"drawdown": 50}, "paper": {"currency": "USD"}}
+    bars, settings = random_bars(80), Settings.model_validate(given)
+    replay(record(bars, assume_contract(bars, settings), "USD", settings), Scripted(momentum), settings, Home(tmp_path))
+    with closing(sqlite3.connect(Home(tmp_path).journal)) as journal, journal:
+        journal.execute("DELETE FROM state WHERE name = 'replay terms'")
+    html = create_app(Subject.of_replay(tmp_path), Access()).test_client().get("/panels/overview").json["html"]
+    assert "Closes all at 5,000.00" in words(html["floors"])
+    assert "USD" in words(html["money"])
