@@ -27,7 +27,6 @@ from strategies.account import Account
 from strategies.orders import close
 from strategies.signal import Mode
 
-Progress = ReplayProgress
 IDENTITY = Identity(login=0, server="replay", instance="demo")
 
 

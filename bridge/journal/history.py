@@ -7,15 +7,13 @@ from itertools import groupby, starmap
 from operator import attrgetter
 from statistics import fmean, stdev
 from struct import unpack
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from bridge.journal.database import Database
-from bridge.journal.journal import Journal, SignalNote
+from bridge.journal.journal import SignalNote
 from core.market.clock import ServerTime
-from strategies.account import Cause, Fill
-from strategies.orders import UNCONFIRMED, Action, Status
+from strategies.account import Fill
 
-_LATE_FILL_SECONDS = 600  # after an entry's deadline, for an order that was unconfirmed
 _FORECASTS_AT_ONCE = 500  # in memory
 
 _POSITIONS = """(SELECT position, symbol, min(time) AS opened, max(time) AS ended, abs(total(lots)) < 1e-8 AS is_closed,
@@ -104,44 +102,6 @@ def trading_record(journal: Database, market: str, symbol: str, method: str) -> 
     deviation = stdev(results) if len(results) > 1 else 0.0
     t = fmean(results) / deviation * math.sqrt(len(results)) if deviation else 0.0
     return TradingRecord(period.since, len(results), sum(results), t)
-
-
-class EntryState(NamedTuple):
-    """What has become of a decision to enter. Only one that is filled is a trade."""
-
-    status: Literal["filled", "waiting", "unconfirmed", "refused", "expired", "withdrawn"]
-    why: str = ""  # it has not been filled
-    filled: float = 0.0  # lots
-
-
-def entry_of(journal: Journal, symbol: str, sequence: int, now: ServerTime) -> EntryState | None:
-    """Return None for a signal that opens nothing. `now` is the last look at the account."""
-    key, sql = (symbol, sequence), "SELECT issued, expiry, lots FROM signals WHERE symbol = ? AND sequence = ?"
-    issued, expiry, lots = next(iter(journal.query(sql, key)), (0, None, 0.0))
-    if expiry is None:
-        return None
-    sql = """SELECT min(issued), min(CASE WHEN expiry IS NOT NULL AND lots * ?3 > 0 THEN issued END) FROM signals
-        WHERE symbol = ?1 AND sequence > ?2 AND sequence < ?4 AND mode != 'forecast'"""
-    [(replaced, repeated)] = journal.query(sql, (*key, lots, until := expiry + _LATE_FILL_SECONDS))
-    sql = """SELECT round(total(lots), 8) FROM fills
-        WHERE time >= ? AND time < ? AND symbol = ? AND opens AND cause = ? AND lots * ? > 0"""
-    if filled := journal.query(sql, (issued, repeated or until, symbol, Cause.SIGNAL, lots))[0][0]:
-        return EntryState("filled", filled=filled)
-
-    # The executor notes "ID: why" while it waits, and the EA's answers are "ID status: why".
-    sql = """SELECT substr(once, length(?1) + 1) FROM events WHERE once > ?1 AND once < ?1 || ';'
-        AND instr(once, 'the time to enter has passed') = 0 ORDER BY id DESC LIMIT 1"""
-    [note] = next(iter(journal.query(sql, [f"{symbol}-{sequence}"])), [""])
-    status, _, why = note.strip().partition(": ")
-    sql = "SELECT status, message FROM orders WHERE symbol = ? AND sequence = ? AND action = ? ORDER BY id DESC LIMIT 1"
-    status, why = next(iter(journal.query(sql, (*key, Action.OPEN))), (status, why))
-    if status in (Status.REFUSED, Status.LOST):
-        return EntryState("refused", why)
-    if status in (*UNCONFIRMED, Status.DONE) and now < until:
-        return EntryState("unconfirmed")
-    if replaced is not None and replaced < expiry:
-        return EntryState("withdrawn", why)
-    return EntryState("expired" if max(now, replaced or 0) >= expiry else "waiting", why)
 
 
 class WantedPosition(NamedTuple):

@@ -9,7 +9,6 @@ import numpy as np
 
 from bridge.journal import Journal
 from bridge.journal.history import Totals, equity_readings, totals
-from bridge.journal.history import closed_results as closed_results
 from core.arrays import Floats, Ints
 from core.market.clock import ServerTime
 from strategies.account import Cause, Fill, Position

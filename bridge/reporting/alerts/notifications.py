@@ -7,8 +7,8 @@ from enum import StrEnum
 
 from bridge.home import Health
 from bridge.journal import Journal, SignalNote, views
+from bridge.journal.history import closed_results
 from bridge.mt5.orders import INVALID_FILL, outcome_of
-from bridge.reporting.metrics import closed_results
 from bridge.reporting.wording import format_holding, format_price, format_span
 from core.market.clock import ServerTime, format_time
 from strategies.account import Cause, Fill

@@ -8,8 +8,9 @@ import numpy as np
 
 from bridge.home import Health
 from bridge.journal import Journal, views
+from bridge.journal.history import closed_results
 from bridge.reporting.dashboard.subject import Subject
-from bridge.reporting.metrics import Trade, closed_results, trade_of
+from bridge.reporting.metrics import Trade, trade_of
 from core.arrays import Floats, Ints
 from core.market.clock import MINUTE, ServerTime
 
