@@ -24,11 +24,12 @@ from threadpoolctl import threadpool_limits
 
 from bridge.cli.console import print_facts, print_table
 from core import Timeframe, load_model
+from core.evaluation.speed import Machine, Timing, best_seconds, measure_machine, time_markets, write_stand_in
 from core.evaluation.walk import walk, walks_of
 from core.market.bars import made_up_bars
+from core.models.kronos.config import PredictorConfig, TokenizerConfig, read_config
 from core.models.kronos.hub import MODELS
 from core.models.options import ForecastOptions, Window
-from core.models.speed import Machine, Timing, best_seconds, measure_machine, time_markets, work_of, write_stand_in
 
 CASES = (
     *("small,256,16,1", "small,256,16,5", "small,80,12,32", "small,256,16,32", "mini,256,16,5", "base,256,16,5"),
@@ -72,7 +73,7 @@ def time_walk(folder: Path, threads: int) -> Timing:
     bars, window = made_up_bars(1000 + WALK.markets, Timeframe.H1), Window(WALK.lookback, WALK.horizon)
     seconds = best_seconds(lambda: walk(walks_of(model, bars, range(1000, len(bars)), options)), 0, fewest_runs=1)
     get_reusable_executor().shutdown()  # or this process would wait for its workers to time out
-    return Timing(window, WALK.markets, seconds, work_of(model, window, options, WALK.markets))
+    return Timing(window, WALK.markets, seconds, WALK.markets * model.flops(Timeframe.H1, options))
 
 
 def time_reference(folder: Path, case: Case, threads: int) -> float:
@@ -108,10 +109,22 @@ def _with_peak(threads: int, function: Callable[..., Any], *arguments: object) -
     return result, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 
 
+def streamed_bytes(folder: Path, horizon: int) -> int:
+    """Count each float32 weight once for each pass that needs it."""
+    sizes, tokenizer = (
+        read_config(folder / "model", PredictorConfig),
+        read_config(folder / "tokenizer", TokenizerConfig),
+    )
+    heads = sizes.d_model * (3 * sizes.d_model + (1 << sizes.s1_bits) + (1 << sizes.s2_bits))
+    step = sizes.n_layers * sizes.block_weights + heads
+    return 4 * (horizon * step + (tokenizer.n_enc_layers + tokenizer.n_dec_layers - 2) * tokenizer.block_weights)
+
+
 def row(folder: Path, case: Case, machine: Machine, with_reference: bool) -> list[str]:
     timed = (time_walk, folder, machine.threads) if case == WALK else (time_barcast, folder, case)
     ours, our_peak = in_new_process(machine.threads, *timed)
-    shares = (ours.work.matrix_share(ours.seconds, machine), ours.work.memory_share(ours.seconds, machine))
+    streamed_share = streamed_bytes(folder, case.horizon) / ours.seconds / (machine.memory_gb_per_second * 1e9)
+    shares = (ours.matrix_share(machine), streamed_share)
     peak = "" if case == WALK else f"{our_peak:,.0f}"  # its workers are other processes
     cells = [str(case), f"{1000 * ours.seconds:,.0f}", peak, *(f"{share:.0%}" for share in shares)]
     if case.markets > 1 or not with_reference:

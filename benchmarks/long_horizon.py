@@ -1,6 +1,6 @@
 """Score Hidformer with a point head on ETTh1 and Exchange, 96 steps ahead.
 
-    python benchmarks/long_horizon.py FOLDER [--data ETTh1] [--variant "both towers"] [--seed 0] [--jobs 4]
+    python -m benchmarks.long_horizon FOLDER [--data ETTh1] [--variant "both towers"] [--seed 0] [--jobs 4]
 
 FOLDER holds ETTh1.csv.gz and exchange_rate.txt.gz. Channels are standardised with the statistics of the training
 rows, and errors are on that scale. Every test window counts, and may read the rows before its split.
@@ -17,7 +17,8 @@ import pandas as pd
 import torch
 from joblib import Parallel, delayed
 
-from core.models.hidformer.network import Sizes, points
+from benchmarks.point_head import point_model, points
+from core.models.hidformer.network import Sizes
 from core.models.hidformer.weights import Builder, Drawn, taken_from
 from core.training.loop import device, fit
 from core.training.task import Schedule
@@ -90,7 +91,7 @@ class PointTask:
         return self.errors(forecast, self.data.test_start, len(self.values))
 
     def model(self, parameters):
-        return Builder(self.sizes, taken_from(parameters)).point_model()
+        return point_model(Builder(self.sizes, taken_from(parameters)))
 
     def errors(self, forecast, start, end):
         """Return the MSE and the MAE of every window whose outcomes lie from `start` up to `end`."""
@@ -116,7 +117,7 @@ def repeat_last(data):
 
 def train(data, settings, seed):
     drawn = Drawn(seed)
-    Builder(settings.sizes, drawn).point_model()
+    point_model(Builder(settings.sizes, drawn))
     task = PointTask(data, settings)
     return task, fit(task, drawn.tensors, replace(settings.schedule, seed=seed))
 

@@ -18,9 +18,9 @@ from core import Bars, Timeframe, load_model, read_bars
 from core.barfile import write_bars
 from core.calibration import new_calibrator
 from core.calibration.warming import learn_from_history, warm_up_origins
+from core.evaluation.speed import best_seconds
 from core.market.bars import made_up_bars
 from core.models.options import ForecastOptions
-from core.models.speed import best_seconds
 from core.training import train
 
 SECONDS = 0.5

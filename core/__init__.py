@@ -7,28 +7,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from core.barfile import read_bars
-    from core.errors import BarcastError
-    from core.evaluation.request import Evaluation, evaluate
-    from core.forecaster import Forecaster
-    from core.market.bars import Bars
-    from core.market.hours import TradingHours
-    from core.market.timeframes import Timeframe
-    from core.models.forecast import Forecast
-    from core.models.registry import load_model
-
-__all__ = [
-    "BarcastError",
-    "Bars",
-    "Evaluation",
-    "Forecast",
-    "Forecaster",
-    "Timeframe",
-    "TradingHours",
-    "evaluate",
-    "load_model",
-    "read_bars",
-]
+    from core.barfile import read_bars as read_bars
+    from core.errors import BarcastError as BarcastError
+    from core.evaluation.request import Evaluation as Evaluation
+    from core.evaluation.request import evaluate as evaluate
+    from core.forecaster import Forecaster as Forecaster
+    from core.market.bars import Bars as Bars
+    from core.market.hours import TradingHours as TradingHours
+    from core.market.timeframes import Timeframe as Timeframe
+    from core.models.forecast import Forecast as Forecast
+    from core.models.registry import load_model as load_model
 
 _MODULES = {
     "BarcastError": "errors",
@@ -42,6 +30,7 @@ _MODULES = {
     "load_model": "models.registry",
     "read_bars": "barfile",
 }
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> object:

@@ -1,7 +1,4 @@
-"""The optional parts of an install.
-
-The errors that a user can mend.
-"""
+"""The errors that a user can mend."""
 
 import sys
 

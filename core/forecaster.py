@@ -1,8 +1,7 @@
-"""Several forecasts in one pass through a model. A batch may change a forecast's rounding, never its draws.
+"""The contract that every model keeps, and the ways to call a model for several forecasts at once.
 
-Each history must hold the model's `warm_up` bars, and all of a batch must be of one timeframe.
-
-The contract that every model keeps.
+A batch may change a forecast's rounding, never its draws. Each history in it must hold the model's `warm_up` bars, and
+all must be of one timeframe.
 """
 
 from abc import ABC, abstractmethod
@@ -15,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from core.arrays import Times
 from core.errors import BarcastError
-from core.market.bars import Bars
+from core.market.bars import Bars, wall_clock
 from core.market.clock import ServerTime, format_time
 from core.market.hours import TradingHours
 from core.market.timeframes import Timeframe
@@ -25,7 +24,6 @@ from core.models.threads import one_thread
 
 if TYPE_CHECKING:
     from core.barfile.reader import Source
-
 
 _HISTORY_KEPT = 1000  # bars, for a forecast's plot
 
@@ -105,8 +103,6 @@ class Forecaster(ABC):
             bars = read_bars(bars)
         given = None
         if times is not None:
-            from core.models.frames import wall_clock
-
             given = wall_clock(times, bars.zone)
             keywords.setdefault("horizon", len(given))
         options = ForecastOptions(**keywords)

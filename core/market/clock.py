@@ -1,6 +1,6 @@
-"""The rules by which brokers and prop firms set their clocks.
+"""The broker's wall clock, and the rules by which brokers and prop firms set theirs.
 
-The broker's wall clock, counted as MT5 counts it: in seconds since 1970, as if it were UTC.
+A server time is counted as MT5 counts it: in seconds since 1970, as if the broker's clock showed UTC.
 """
 
 import re

@@ -1,6 +1,6 @@
-"""A symbol's weekly trading hours, learned from its recent bars. MT5's Python package does not tell them.
+"""The calendar of bars: their weekdays and stamps, and a symbol's weekly trading hours.
 
-The calendar as the models read it.
+MT5's Python package does not tell the hours, so they are learned from recent bars.
 """
 
 from dataclasses import dataclass

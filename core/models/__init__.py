@@ -1,1 +1,4 @@
-"""The forecasting models. To add one, write a `core.Forecaster` and name it in `registry.py`."""
+"""The forecasting models: `kronos/`, `hidformer/`, `garch`, the random walk in `baselines`, and `blend`.
+
+To add one, write a `core.Forecaster` in a file here, as `baselines.RandomWalk` is, and give it a line in `registry.py`.
+"""

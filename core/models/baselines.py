@@ -1,7 +1,4 @@
-"""The price stays where it is, give or take its recent Gaussian noise.
-
-Between closes and log returns. H: horizon, Q: levels.
-"""
+"""The random walk, and the steps between closes and log returns that other models share. H: horizon, Q: levels."""
 
 from statistics import NormalDist
 
@@ -36,6 +33,8 @@ def forecast_from_returns(model: str, bars: Bars, times: Times, mean: Floats, qu
 
 
 class RandomWalk(Forecaster):
+    """The price stays where it is, give or take its recent Gaussian noise."""
+
     name = "random-walk"
 
     def window(self, timeframe: Timeframe, options: ForecastOptions) -> Window:

@@ -2,13 +2,15 @@
 
 import html
 import math
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from core.arrays import Floats, Times
 from core.market.bars import PRICES, Bars
-from core.models.forecast import Forecast
+
+if TYPE_CHECKING:
+    from core.models.forecast import Forecast
 
 Figure: TypeAlias = dict[str, Any]
 
@@ -22,7 +24,7 @@ _TICKS = (("Y", "%Y"), ("M", "%b %Y"), ("D", "%d %b"), ("h", "%H:%M"), ("m", "%H
 
 
 def forecast_figure(
-    forecast: Forecast, bars: Bars | None = None, *, history: int = 96, paths: int = 16, title: str | None = None
+    forecast: "Forecast", bars: Bars | None = None, *, history: int = 96, paths: int = 16, title: str | None = None
 ) -> Figure:
     """Draw the fan and up to `paths` sampled paths, after the last `history` of the bars that led to them.
 
@@ -84,7 +86,7 @@ def _candles(bars: Bars) -> Figure:
     return {"type": "candlestick", "name": "Price", "showlegend": False, "x": time_labels(bars.time)} | prices | sides
 
 
-def _fan(forecast: Forecast, x: list[str], paths: int, decimals: int) -> list[Figure]:
+def _fan(forecast: "Forecast", x: list[str], paths: int, decimals: int) -> list[Figure]:
     def from_last_close(closes: Floats) -> list[float | None]:
         rounded = np.append(forecast.last_close, closes).round(decimals + 1).tolist()
         return [close if math.isfinite(close) else None for close in rounded]  # JSON has no NaN

@@ -8,7 +8,7 @@ import numpy as np
 
 from core.arrays import Floats, Times
 from core.errors import BarcastError
-from core.market.bars import Bars
+from core.market.bars import Bars, time_index
 from core.market.clock import format_time
 
 if TYPE_CHECKING:
@@ -131,15 +131,15 @@ class Forecast:
 
     def to_frame(self) -> "pd.DataFrame":
         """Return, by time, the mean of each of `columns`, and the close's quantiles `forecast_05` to `forecast_95`."""
-        from core.models.frames import forecast_frame
-
-        return forecast_frame(self)
+        return self._frame(np.hstack([self.mean, self.quantiles]), [*self.columns, *map(level_name, self.levels)])
 
     def paths_frame(self, column: str = "close") -> "pd.DataFrame":
         """Return, by time, a column for each sampled path."""
-        from core.models.frames import paths_frame
-
-        return paths_frame(self, column)
+        if (sampler := self.sampler) is None or sampler.paths is None:
+            raise BarcastError(f"{self.model} samples no paths. Use its quantiles, or a Kronos model.")
+        if column.lower() not in sampler.columns:
+            raise BarcastError(f'The paths have no "{column}". They have {", ".join(sampler.columns)}.')
+        return self._frame(sampler.paths[:, :, sampler.columns.index(column.lower())].T).rename_axis(columns="path")
 
     def plot(self, bars: "Bars | pd.DataFrame | None" = None, *, history: int = 96, paths: int = 16) -> "Figure":
         """Draw the fan and some paths after the last `history` candles. Later `bars` show what happened."""
@@ -150,6 +150,12 @@ class Forecast:
 
         shown = self.history if bars is None else read_bars(bars)
         return Figure(forecast_figure(self, shown, history=history, paths=paths))
+
+    def _frame(self, values: Floats, names: list[str] | None = None) -> "pd.DataFrame":
+        import pandas as pd
+
+        steps = time_index(self.times, self.history.zone if self.history else None)
+        return pd.DataFrame(values, steps, names, copy=True)
 
     def __repr__(self) -> str:
         market = f" for {self.history.market}" if self.history else ""

@@ -33,8 +33,8 @@ class _Fit:
     residuals: Floats  # standardised, around zero
 
     def next_variance(self, returns: Floats) -> float:
-        news = self.omega + self.alpha * (returns / self.scale - self.drift) ** 2
-        return float(lfilter([1], [1, -self.beta], news, zi=[self.beta])[0][-1])
+        shocks = self.omega + self.alpha * (returns / self.scale - self.drift) ** 2
+        return float(lfilter([1], [1, -self.beta], shocks, zi=[self.beta])[0][-1])
 
     def deviations(self, next_variance: float, horizon: int) -> Floats:
         """Return the deviation of the summed returns up to each step. [H]."""

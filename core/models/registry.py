@@ -1,4 +1,4 @@
-"""Find a model by name."""
+"""Find a model by name. A new model gets a line in `_BY_NAME`."""
 
 import os
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ Name: TypeAlias = str | os.PathLike[str]
 
 _SHIPPED = ("kronos-nano", HIDFORMER)
 # Imported on demand: `arch` alone takes longer to load than a Kronos forecast takes to run.
-_BASELINES = {
+_BY_NAME = {
     "random-walk": ("core.models.baselines", "RandomWalk"),
     "garch": ("core.models.garch", "Garch"),
 }
@@ -42,9 +42,9 @@ def _absolute(name: Name) -> str:
 
 
 def _load_one(name: Name, tokenizer: Name | None) -> Forecaster:
-    if isinstance(name, str) and (baseline := _BASELINES.get(name.lower().replace("_", "-"))):
+    if isinstance(name, str) and (entry := _BY_NAME.get(name.lower().replace("_", "-"))):
         _refuse_tokenizer(name, tokenizer)
-        module, class_name = baseline
+        module, class_name = entry
         model: Forecaster = getattr(import_module(module), class_name)()
         return model
 
@@ -56,7 +56,7 @@ def _load_one(name: Name, tokenizer: Name | None) -> Forecaster:
 
     from core.models.kronos import load_kronos
 
-    return load_kronos(name, tokenizer, other_models=(HIDFORMER, "blend", *_BASELINES))
+    return load_kronos(name, tokenizer, other_models=(HIDFORMER, "blend", *_BY_NAME))
 
 
 def _refuse_tokenizer(name: Name, tokenizer: Name | None) -> None:

@@ -1,7 +1,4 @@
-"""Save and load a checkpoint: one folder, with hidformer.json and model.safetensors.
-
-Work out whether a user's name means a Hidformer.
-"""
+"""Find, save and load a checkpoint: one folder, with hidformer.json and model.safetensors."""
 
 import json
 import os

@@ -23,14 +23,14 @@ COMING_FACTS = 24
 SIGNED_CHANNELS = (0, 1)  # those that change sign when the chart is turned upside down
 VOLUME_CHANNELS, VOLUME_FACTS = (2, 3), (12, 13, 14, 15)
 
-_SCALE_BARS = 120  # the mean true range of this many bars is the unit of everything else
-_LEVEL_BARS = (6, 24, 480, 1440)
+_ATR_BARS = 120  # the ATR (average true range) over this many bars is the unit of everything else
+_LEVEL_BARS = (6, 24, 480, 1440)  # of shorter and longer ATRs
 _LONGEST_GAP = 300  # in bars; about the longest weekend that it was trained on
-_LEAST_SCALE = 1e-12
+_LEAST_ATR = 1e-12
 _LEAST_RATIO, _LARGEST_RATIO = 0.05, 8.0
 _HABIT_BARS = 1200  # from which each past bar learns what was usual until then
 _SWING_BARS = 8
-COMING_SPAN = LOOKBACK - _SCALE_BARS - 2
+COMING_SPAN = LOOKBACK - _ATR_BARS - 2
 LONGEST_REACH = LOOKBACK - max(_LEVEL_BARS) - 2
 
 _LAGS = np.array([*range(1, 36), *range(42, 85, 7)])  # [R]
@@ -50,21 +50,21 @@ class Tape(NamedTuple):
 
 class MarketInputs(NamedTuple):
     tape: Tape
-    scale: Floats  # [M], as a log return
+    scale: Floats  # [M], the ATR as a log return
     channels: Array  # [rows, C] of the last bars
 
 
 def read_market(bars: Bars, rows: int) -> MarketInputs:
     """Measure every bar, and describe the last `rows` for the towers."""
     moves = _Moves.of(bars)
-    scale = np.maximum(_trailing_mean(moves.true_range, _SCALE_BARS), _LEAST_SCALE)
+    scale = np.maximum(_trailing_mean(moves.true_range, _ATR_BARS), _LEAST_ATR)
     volume = np.zeros(len(bars)) if bars.volume is None else bars.volume
     log_range = _log_ratio(moves.true_range, scale)
     activity = [
         np.minimum(moves.true_range / scale, _LARGEST_RATIO) - 1,
         np.minimum(2 * np.abs(moves.returns) / scale, _LARGEST_RATIO) - 1,  # a return is about half of a range
         log_range,
-        _log_ratio(volume, _trailing_mean(volume, _SCALE_BARS)),
+        _log_ratio(volume, _trailing_mean(volume, _ATR_BARS)),
     ]
     tape = Tape(bars.seconds, np.array(activity, np.float32))
 

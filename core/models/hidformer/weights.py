@@ -9,10 +9,17 @@ from numpy.typing import NDArray
 
 from core.arrays import Array
 from core.models.forecast import LEVELS
-from core.models.hidformer.attention import CrossAttention, LinearAttention, MultiScaleAttention, RecursiveAttention
 from core.models.hidformer.inputs import CHANNELS, COMING_FACTS
-from core.models.hidformer.layers import GroupedLinear, Linear, TwoLayers
-from core.models.hidformer.network import FrequencyBlock, Network, PointModel, QuantileModel, Sizes, TimeBlock
+from core.models.hidformer.layers import (
+    CrossAttention,
+    GroupedLinear,
+    Linear,
+    LinearAttention,
+    MultiScaleAttention,
+    RecursiveAttention,
+    TwoLayers,
+)
+from core.models.hidformer.network import FrequencyBlock, Network, QuantileModel, Sizes, TimeBlock
 
 # Takes a tensor's name, its shape, and the deviation of its starting values.
 Source: TypeAlias = Callable[[str, tuple[int, ...], float], Array]
@@ -50,15 +57,6 @@ class Builder:
             self.linear("head.context", width, width),
             self.linear("head.coming", COMING_FACTS, width),
             self.two_layers("head.output", width, width, 1 + len(LEVELS), last_gain=0),
-        )
-
-    def point_model(self) -> PointModel:
-        """Its last layers start at zero."""
-        sizes = self.sizes
-        return PointModel(
-            self.network(1),
-            self.linear("head.output", sizes.decoder_width, sizes.horizon, gain=0),
-            self.linear("head.linear_path", sizes.reach, sizes.horizon, gain=0),
         )
 
     def network(self, channels: int) -> Network:

@@ -1,22 +1,24 @@
-"""Linear layers, laid out for a BLAS that is given few tokens at a time.
-
-A matrix product first repacks its weights, which for a few tokens takes longer than the arithmetic. So NumPy's weights
-are cut once into panels that fit the processor's cache, and each product is made of pieces that need no repacking.
+"""The arithmetic of the layers, tuned for a BLAS that is given few tokens at a time. It also runs on torch.
 
 N: tokens, I: inputs, O: outputs, J: panels, W: a panel's width, O = J * W.
-
-What Kronos needs of NumPy and torch beyond the array API.
 """
 
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from core.arrays import Array, namespace
 from core.models.threads import blas
 
+# Queries go in blocks, so that the scores stay in the processor's cache and most masked ones are never computed.
+QUERY_BLOCK = 48
+# Within these totals, no weight of a softmax has overflowed and none that matters has underflowed.
+_LEAST_TOTAL, _MOST_TOTAL = 1e-20, 1e25
+
+# A matrix product first repacks its weights, which for a few tokens takes longer than the arithmetic. So NumPy's are
+# cut once into panels that fit the processor's cache, and each product is made of pieces that need no repacking.
 _PANEL_WIDTH = 64
 _CACHE_LINE_FLOATS = 16
 # With AVX-512, OpenBLAS multiplies in place up to a million multiplications.
@@ -25,14 +27,6 @@ _IN_PLACE_SIZE = 1_000_000
 _IN_PLACE_TOKENS = 16
 # Elsewhere only a single token goes without repacking.
 _FEW_TOKENS = 8
-
-
-class Tensors(Protocol):
-    """A checkpoint's tensors, under their published names."""
-
-    def __contains__(self, name: str, /) -> bool: ...
-
-    def read(self, name: str, *shape: int) -> Array: ...
 
 
 def rows(table: Array, index: Array) -> Array:
@@ -59,6 +53,38 @@ def as_real(x: Array) -> Array:
 def sum_of_squares(x: Array) -> Array:
     """[..., N] -> [..., 1]."""
     return (np.vecdot(x, x) if isinstance(x, np.ndarray) else (x * x).sum(axis=-1))[..., None]
+
+
+def matmul_paths(x: Array, matrix: Array) -> Array:
+    """Return `x @ matrix`. Where the paths share the matrix it is one product, and broadcasting would make one each."""
+    heads, markets, paths, count, width = x.shape
+    if matrix.shape[2] == paths:
+        return x @ matrix
+    return (x.reshape(heads, markets, 1, paths * count, width) @ matrix).reshape(heads, markets, paths, count, -1)
+
+
+def softmax_terms(scores: list[Array]) -> tuple[list[Array], Array]:
+    """Return the numerators and the denominator of one softmax over the last axes of all of `scores`."""
+    # Softmax is the same whatever is subtracted from a query's scores. Finding and subtracting the largest costs more
+    # than the exponential, so it is done only for the queries that need it.
+    weights, total = _exponentials(scores)
+    if (is_safe := (total > _LEAST_TOTAL) & (total < _MOST_TOTAL)).all():
+        return weights, total
+    xp = namespace(total)
+    largest = xp.max(xp.concat(scores, axis=-1), axis=-1, keepdims=True)
+    return _exponentials([part - xp.where(is_safe, 0.0, largest) for part in scores])
+
+
+def _exponentials(scores: list[Array]) -> tuple[list[Array], Array]:
+    xp = namespace(scores[0])
+    weights = [xp.exp(part) for part in scores]
+    return weights, sum(map(_totals, weights[1:]), _totals(weights[0]))
+
+
+def _totals(x: Array) -> Array:
+    """A product with ones is several times as quick as a sum over short rows. [..., N] -> [..., 1]."""
+    ones = namespace(x).ones(x.shape[-1], dtype=x.dtype, device=x.device)
+    return (x.reshape(-1, len(ones)) @ ones).reshape(*x.shape[:-1], 1)
 
 
 class Projection(NamedTuple):

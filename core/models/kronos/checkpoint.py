@@ -1,6 +1,6 @@
-"""A model or a tokenizer as its files hold it, before folding: read, made afresh, and written.
+"""A checkpoint is two folders, the model's and the tokenizer's, each with a config.json and a model.safetensors.
 
-Load a checkpoint: two folders, each with a config.json and a model.safetensors.
+`Checkpoint` is one loaded to forecast with. `Stored` is one folder as its files hold it, to train or to write.
 """
 
 import hashlib
@@ -19,7 +19,6 @@ from safetensors.numpy import load_file, save
 from core.arrays import Array
 from core.errors import BarcastError
 from core.models.integrity import refuse_zeroed, verify_checksum, write_weights
-from core.models.kronos.blas import Tensors
 from core.models.kronos.config import (
     CONFIG_FILE,
     FINE_HEADS,
@@ -31,7 +30,13 @@ from core.models.kronos.config import (
     read_object,
     write_manifest,
 )
-from core.models.kronos.folding import fold_coarse_tokenizer, fold_predictor, fold_tokenizer, rotary_frequencies
+from core.models.kronos.folding import (
+    Tensors,
+    fold_coarse_tokenizer,
+    fold_predictor,
+    fold_tokenizer,
+    rotary_frequencies,
+)
 from core.models.kronos.predictor import Predictor
 from core.models.kronos.tokenizer import Tokenizer
 

@@ -1,7 +1,4 @@
-"""What Barcast records beside a model's config.json, which must hold the reference's keys and no others.
-
-The sizes in a checkpoint's config.json, under their published names.
-"""
+"""A checkpoint's config.json, under its published names, and barcast.json, for what the reference has no key for."""
 
 import json
 from dataclasses import dataclass, fields
@@ -13,8 +10,12 @@ from core.errors import BarcastError
 from core.market.clock import ServerTime, format_time, from_datetime
 
 CONFIG_FILE = "config.json"
+MANIFEST_FILE = "barcast.json"
+USUAL_CONTEXT = 512  # no config states it
 FINE_HEADS = 4  # of the fine-token layer, whatever `n_heads` says
 
+_FORMAT_VERSION = 1
+_LONGEST_CONTEXT = 8_192
 _LARGEST_FILE_BYTES = 1 << 20
 _LIMITS = {
     "s1_bits": (1, 20),
@@ -28,12 +29,6 @@ _LIMITS = {
     "n_dec_layers": (1, 128),
 }
 
-MANIFEST_FILE = "barcast.json"
-USUAL_CONTEXT = 512  # no config states it
-
-_FORMAT_VERSION = 1
-_LONGEST_CONTEXT = 8_192
-
 
 @dataclass(frozen=True)
 class Sizes:
@@ -46,6 +41,10 @@ class Sizes:
     @property
     def block_weights(self) -> int:
         return self.d_model * (4 * self.d_model + 3 * self.ff_dim)
+
+    def block_products(self, count: int, after: int) -> float:
+        """Count a block's multiplications for `count` tokens that follow `after` others. Masked scores do not count."""
+        return count * (self.block_weights + 2 * self.d_model * (after + (count + 1) / 2))
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ D: model width, F: feed-forward width, K: head width, V: a token's vocabulary.
 
 import math
 from dataclasses import replace
+from typing import Protocol
 
 from core.arrays import Array, namespace
 from core.market.hours import STAMP_FIELDS
-from core.models.kronos.blas import Linear, Projection, Tensors, linears
+from core.models.kronos.blas import Linear, Projection, linears
 from core.models.kronos.config import FINE_HEADS, PredictorConfig, Sizes, TokenizerConfig
 from core.models.kronos.layers import Block, Transformer
 from core.models.kronos.predictor import Predictor
@@ -19,6 +20,14 @@ from core.models.kronos.tokenizer import Tokenizer
 
 _ROTARY_BASE = 10_000.0
 _CALENDAR_ROWS = {"minute": 60, "hour": 24, "weekday": 7, "day": 32, "month": 13}
+
+
+class Tensors(Protocol):
+    """A checkpoint's tensors, under their published names."""
+
+    def __contains__(self, name: str, /) -> bool: ...
+
+    def read(self, name: str, *shape: int) -> Array: ...
 
 
 def fold_tokenizer(tensors: Tensors, config: TokenizerConfig) -> Tokenizer:

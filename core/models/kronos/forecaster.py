@@ -1,6 +1,6 @@
-"""Kronos as a `Forecaster`.
+"""Kronos as a `Forecaster`: from bars to the model's units, through generation, and back.
 
-From bars to the model's units and back. L: look-back, P: paths, H: horizon, T: bars, C: columns.
+L: look-back, P: paths, H: horizon, T: bars, C: columns.
 """
 
 from collections.abc import Sequence
@@ -18,8 +18,9 @@ from core.market.hours import calendar_stamps
 from core.market.timeframes import Timeframe
 from core.models.forecast import Forecast
 from core.models.kronos.checkpoint import Checkpoint, load_checkpoint
-from core.models.kronos.generation import Generation
+from core.models.kronos.generation import generate
 from core.models.kronos.hub import Name, fetch, find_sources
+from core.models.kronos.parallel import Batch
 from core.models.kronos.sampling import Sampler
 from core.models.options import ForecastOptions, Window, paper_window
 from core.models.threads import allowed_threads, one_thread
@@ -133,9 +134,27 @@ class Kronos(Forecaster):
         return Window(lookback, horizon)
 
     def flops(self, timeframe: Timeframe, options: ForecastOptions) -> float:
-        from core.models.speed import work_of
+        """Count the matrix products that an exact KV cache leaves: the history's once, and again at each slide."""
+        lookback, horizon = self.window(timeframe, options)
+        sizes, tokenizer = self.checkpoint.predictor.config, self.checkpoint.tokenizer.config
+        context, paths, width = options.context or self.context, options.paths, sizes.d_model
+        heads = width * (width + (1 << sizes.s1_bits) + (1 << sizes.s2_bits))
 
-        return work_of(self, self.window(timeframe, options), options).flops
+        def trunk(count: int, after: int) -> float:  # with the fine token's keys and values
+            return sizes.n_layers * sizes.block_products(count, after) + count * 2 * width**2
+
+        shared, block = min(lookback, context - horizon), tokenizer.block_products
+        products = (tokenizer.n_enc_layers - 1) * block(lookback, 0)
+        products += (tokenizer.n_dec_layers - 1) * (block(shared, 0) + paths * block(horizon, shared))
+        for step in range(horizon):
+            now = lookback + step
+            if step and now <= context:
+                products += paths * trunk(1, now - 1)
+            else:
+                history = min(now, context) - step
+                products += trunk(history, 0) + paths * trunk(step, history)
+            products += paths * (heads + 2 * width * min(now, context))
+        return 2 * products
 
     def predict(self, bars: Bars, times: Times, options: ForecastOptions) -> Forecast:
         return self.predict_batch([bars], [times], options, Sampler(options, [options.seed]))[0]
@@ -150,11 +169,19 @@ class Kronos(Forecaster):
     ) -> list[Forecast]:
         """`predict` for markets of equal look-back and horizon, together. `sampler` holds a seed for each."""
         inputs = [normalise(bars, raw=options.raw) for bars in histories]
-        all_times = np.concatenate([[bars.time for bars in histories], times], axis=1)
+        values = np.stack([one.values for one in inputs])
+        stamps = calendar_stamps(np.concatenate([[bars.time for bars in histories], times], axis=1))
         w, threads = self.checkpoint, allowed_threads() if self.wants_all_cores else 1
-        generate = Generation(w.predictor, w.tokenizer, options.context or self.context, options.paths)
+        whole = Batch(
+            len(inputs), options.paths, values.shape[1], len(times[0]), options.context or self.context, threads
+        )
+
+        def continued(markets: range, batch: Batch) -> Array:
+            own = sampler.of_markets(markets)
+            return generate(values[markets, None], stamps[markets, None], w.predictor, w.tokenizer, own, batch)
+
         with one_thread():
-            outputs = generate(np.stack([one.values for one in inputs]), calendar_stamps(all_times), sampler, threads)
+            outputs = whole.by_markets(continued)
         forecasts = []
         for bars, future, normalised, output in zip(histories, times, inputs, outputs, strict=True):
             paths = normalised.restore(output) if options.raw else repair(normalised.restore(output), bars)

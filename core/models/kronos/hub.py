@@ -1,7 +1,4 @@
-"""Work out which model and tokenizer a user's names mean.
-
-The published models, and downloads from the Hugging Face hub.
-"""
+"""Find the model and the tokenizer that a user's names mean: shipped, in a folder, or on the Hugging Face hub."""
 
 import difflib
 import os

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from core.arrays import Array, namespace
-from core.models.kronos.attention import Memory, causal_attention
+from core.models.kronos.attention import Heads, KeysValues, KVCache, causal_attention
 from core.models.kronos.blas import Linear, as_complex, as_real, sum_of_squares
-from core.models.kronos.kv_cache import Cache, Heads
 
 _NORM_EPSILON = 1e-5
 
@@ -59,14 +58,14 @@ def join_heads(x: Array) -> Array:
     return namespace(x).permute_dims(x, (1, 2, 3, 0, 4)).reshape(*x.shape[1:-1], -1)
 
 
-def self_attention(x: Array, w: Block, heads: int, turns: Array, cache: Cache | None) -> Array:
+def self_attention(x: Array, w: Block, heads: int, turns: Array, cache: KVCache | None) -> Array:
     width = x.shape[-1]
     projected = w.queries_keys_values(x)
     rotated = split_heads(as_real(as_complex(projected[..., : 2 * width]) * turns), 2 * heads)
-    queries, memory = rotated[:heads], Memory(rotated[heads:], split_heads(projected[..., 2 * width :], heads))
+    queries, new = rotated[:heads], KeysValues(rotated[heads:], split_heads(projected[..., 2 * width :], heads))
     if cache is None:
-        return w.mix(join_heads(causal_attention(queries, memory)))
-    cache.append(memory)
+        return w.mix(join_heads(causal_attention(queries, new)))
+    cache.append(new)
     return w.mix(join_heads(cache.attend(queries)))
 
 
@@ -79,7 +78,7 @@ def swiglu(x: Array, w: Block) -> Array:
     return w.down(gated)
 
 
-def transform(x: Array, w: Transformer, caches: Sequence[Cache] = ()) -> Array:
+def transform(x: Array, w: Transformer, caches: Sequence[KVCache] = ()) -> Array:
     """Run the blocks. With a cache for each, `x` continues what they have read, and is added to them. [B, P, T, D]."""
     turns = rotation(w, caches[0].length if caches else 0, x.shape[2])
     for index, block in enumerate(w.blocks):

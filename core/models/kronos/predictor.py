@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from core.arrays import Array
-from core.models.kronos.attention import Memory, causal_attention
+from core.models.kronos.attention import KeysValues, KVCache, causal_attention
 from core.models.kronos.blas import Linear, rows
 from core.models.kronos.config import FINE_HEADS, PredictorConfig
-from core.models.kronos.kv_cache import Cache
 from core.models.kronos.layers import Transformer, join_heads, rms_norm, split_heads, transform
 from core.models.kronos.tokenizer import Tokens
 
@@ -35,20 +34,20 @@ def embed_calendar(stamps: Array, w: Predictor) -> Array:
     return sum(rows(table, stamps[..., field]) for field, table in enumerate(w.calendar_tables))
 
 
-def hidden_states(tokens: Tokens, calendar: Array, w: Predictor, caches: Sequence[Cache] = ()) -> Array:
+def hidden_states(tokens: Tokens, calendar: Array, w: Predictor, caches: Sequence[KVCache] = ()) -> Array:
     """Run the trunk. tokens: [B, P, T], calendar: [B, 1, T, D] -> [B, P, T, D]."""
     x = rows(w.coarse_inputs, tokens.coarse) + rows(w.fine_inputs, tokens.fine) + calendar
     return rms_norm(transform(x, w.trunk, caches)) * w.trunk_gain
 
 
-def fine_memory(hidden: Array, w: Predictor) -> Memory:
+def fine_keys_values(hidden: Array, w: Predictor) -> KeysValues:
     """Return what the fine-token layer attends to.
 
     Nothing here is rotated. The reference turns keys by the angles of its query's positions, and when it
     forecasts it has one query, at position 0.
     """
     both = split_heads(w.fine_keys_values(hidden), 2 * FINE_HEADS)
-    return Memory(both[:FINE_HEADS], both[FINE_HEADS:])
+    return KeysValues(both[:FINE_HEADS], both[FINE_HEADS:])
 
 
 def fine_queries(coarse: Array, w: Predictor) -> Array:
@@ -68,5 +67,5 @@ def forced_logits(tokens: Tokens, stamps: Array, lookback: int, w: Predictor) ->
     """
     hidden = hidden_states(tokens.between(0, -1), embed_calendar(stamps[:, :, :-1], w), w)
     latest = hidden[:, :, lookback - 1 :]
-    attended = causal_attention(fine_queries(tokens.coarse[..., lookback:], w), fine_memory(hidden, w))
+    attended = causal_attention(fine_queries(tokens.coarse[..., lookback:], w), fine_keys_values(hidden, w))
     return w.coarse_head(latest), fine_logits(latest, attended, w)

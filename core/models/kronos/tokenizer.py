@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from core.arrays import Array, namespace
+from core.models.kronos.attention import KVCache
 from core.models.kronos.blas import Linear, sum_of_squares
 from core.models.kronos.config import TokenizerConfig
-from core.models.kronos.kv_cache import Cache
 from core.models.kronos.layers import Transformer, transform
 
 _NEARLY_ZERO = 1e-24
@@ -24,9 +24,6 @@ class Tokens(NamedTuple):
 
     def between(self, start: int, stop: int | None = None) -> "Tokens":
         return Tokens(self.coarse[..., start:stop], self.fine[..., start:stop])
-
-    def of_paths(self, paths: range) -> "Tokens":
-        return Tokens(*(tokens[:, paths.start : paths.stop] for tokens in self))
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,7 @@ class Tokenizer:
     to_bars: Linear
 
 
-def encode(bars: Array, w: Tokenizer, caches: Sequence[Cache] = ()) -> Array:
+def encode(bars: Array, w: Tokenizer, caches: Sequence[KVCache] = ()) -> Array:
     """Return each normalised bar's latent, a point on the unit sphere. [B, P, T, C] -> [B, P, T, Z]."""
     latent = w.to_latent(transform(w.from_bars(bars), w.encoder, caches))
     return latent * (sum_of_squares(latent) + _NEARLY_ZERO) ** -0.5
@@ -60,6 +57,6 @@ def code_of(tokens: Tokens, config: TokenizerConfig) -> Array:
     return np.where(index[..., None] & (1 << np.arange(bits)), corner, -corner)
 
 
-def decode(code: Array, w: Tokenizer, caches: Sequence[Cache] = ()) -> Array:
+def decode(code: Array, w: Tokenizer, caches: Sequence[KVCache] = ()) -> Array:
     """Return the normalised bars. [B, P, T, Z] -> [B, P, T, C]."""
     return w.to_bars(transform(w.from_code(code), w.decoder, caches))

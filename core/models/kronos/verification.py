@@ -1,8 +1,4 @@
-"""Compare a checkpoint's forecasts with the PyTorch reference, stage by stage.
-
-Drive the authors' PyTorch code, as sktime ships it. Forecasting never imports this module.
-
-Record each stage of a forecast.
+"""Compare a checkpoint's forecasts, stage by stage, with the authors' PyTorch code as sktime ships it.
 
 L: look-back, H: horizon, C: the six columns of a bar, Z: bits of both tokens, V: a token's vocabulary.
 """
@@ -90,37 +86,39 @@ class _Recorder(Sampler):
         return chosen
 
 
-try:
-    import einops  # noqa: F401  # sktime would put a mock in the place of a missing one
-    import torch
-    from sktime.libs import kronos
-except ImportError as error:
-    raise BarcastError(
-        f"The PyTorch reference is not installed ({error}). Run: {install_command('reference')}"
-    ) from error
-
-
 class Reference:
+    """Only this needs the `reference` extra."""
+
     def __init__(self, model_folder: Path, tokenizer_folder: Path) -> None:
         try:
+            import einops  # noqa: F401  # sktime would put a mock in the place of a missing one
+            import torch  # noqa: F401
+            from sktime.libs import kronos
+        except ImportError as error:
+            raise BarcastError(
+                f"The PyTorch reference is not installed ({error}). Run: {install_command('reference')}"
+            ) from error
+        try:
             with redirect_stdout(None):  # the hub library announces each folder there
-                self.model = kronos.Kronos.from_pretrained(model_folder).eval()
-                self.tokenizer = kronos.KronosTokenizer.from_pretrained(tokenizer_folder).eval()
+                self.model = kronos.Kronos.from_pretrained(model_folder).eval().requires_grad_(False)
+                self.tokenizer = kronos.KronosTokenizer.from_pretrained(tokenizer_folder).eval().requires_grad_(False)
         except (TypeError, ValueError, AssertionError, RuntimeError) as error:
             raise BarcastError(
                 f"The PyTorch reference cannot load this checkpoint: {error}. It needs every published key of "
                 "config.json, also those that only steer training."
             ) from error
+        self._predictor = kronos.KronosPredictor
 
     def predictor(self, context: int) -> Any:
-        return kronos.KronosPredictor(self.model, self.tokenizer, device="cpu", max_context=context)
+        return self._predictor(self.model, self.tokenizer, device="cpu", max_context=context)
 
-    @torch.no_grad()
     def follow(self, bars: Bars, times: Times, context: int, history: Tokens, future: Tokens) -> Stages:
         """Return the stages of a forecast that is made to choose the given tokens.
 
         Left to choose, it could part from ours at a near tie, and nothing after that could be compared.
         """
+        import torch
+
         coarse, fine = (torch.tensor(np.concatenate(pair))[None] for pair in zip(history, future, strict=True))
         # `decode(half=True)` splits the bits evenly, which is wrong where the two tokens differ in size.
         index = coarse + (fine << self.tokenizer.s1_bits)

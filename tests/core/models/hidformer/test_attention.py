@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from core.models.hidformer.attention import (
+from core.models.hidformer.layers import (
     Biases,
     Stack,
     attend,
@@ -13,8 +13,8 @@ from core.models.hidformer.attention import (
     linear_attention,
     recursive_attention,
     self_attention,
+    standardise,
 )
-from core.models.hidformer.layers import standardise
 from tests.core.models.hidformer.conftest import SMALL, random_builder
 
 WINDOWS = {120: [120, 60, 40, 30], 16: [16, 8, 6, 4], 10: [10, 5, 4, 3], 9: [9, 5, 3, 3], 2: [2, 2, 2, 2]}

@@ -5,15 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from core.models.hidformer.attention import (
+from benchmarks.point_head import point_model, points
+from core.models.hidformer.inputs import CHANNELS, COMING_FACTS
+from core.models.hidformer.layers import (
     Stack,
     cross_attention,
     linear_attention,
     recursive_attention,
     self_attention,
 )
-from core.models.hidformer.inputs import CHANNELS, COMING_FACTS
-from core.models.hidformer.network import points, quantiles
+from core.models.hidformer.network import quantiles
 from core.models.hidformer.weights import Builder, taken_from
 from tests.core.models.hidformer.conftest import SMALL, random_builder
 
@@ -39,7 +40,7 @@ BLOCKS = {
     "cross": lambda b: cross_attention(given(b, "x", 2, 5, 6), given(b, "y", 2, 9, 3), b.cross_attention("", 5, 3)),
     "recursive": recursive,
     "linear": lambda b: linear_attention(given(b, "x", 3, 2, 5, 6), b.linear_attention("", 2)),
-    "points": lambda b: points(given(b, "x", 2, 12), b.point_model()),
+    "points": lambda b: points(given(b, "x", 2, 12), point_model(b)),
     "quantiles": lambda b: quantiles(
         given(b, "x", 2, 12, CHANNELS), given(b, "coming", 2, 1, 4, COMING_FACTS), b.quantile_model()
     ),

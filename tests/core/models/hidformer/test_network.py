@@ -6,9 +6,10 @@ from statistics import NormalDist
 import numpy as np
 import pytest
 
+from benchmarks.point_head import point_model, points
 from core.models.forecast import LEVELS
 from core.models.hidformer.inputs import CHANNELS, COMING_FACTS
-from core.models.hidformer.network import Sizes, cut, encode, frequency_tower, pairs, points, quantiles, windows_of
+from core.models.hidformer.network import Sizes, cut, encode, frequency_tower, pairs, quantiles, windows_of
 from core.models.hidformer.weights import Builder, Drawn
 from tests.core.models.hidformer.conftest import SMALL, random_builder
 
@@ -55,11 +56,12 @@ def test_a_window_changes_only_later_outputs_of_its_own_series_as_far_as_the_sta
     assert not changed[1].any()
 
 
-def test_a_clear_restores_the_first_output():
-    first, history = encode(WINDOWS[:, :1], NETWORK, NETWORK.empty_history(2))
+def test_a_history_is_a_value_that_later_windows_leave_as_it_was():
+    empty = NETWORK.empty_history(2)
+    first, history = encode(WINDOWS[:, :1], NETWORK, empty)
     _, history = encode(WINDOWS[:, 1:], NETWORK, history)
     assert not np.allclose(encode(WINDOWS[:, :1], NETWORK, history)[0], first)
-    assert (encode(WINDOWS[:, :1], NETWORK, tuple(stack.cleared() for stack in history))[0] == first).all()
+    assert (encode(WINDOWS[:, :1], NETWORK, empty)[0] == first).all()
 
 
 def test_untrained_quantiles_are_those_of_a_gaussian_random_walk():
@@ -80,6 +82,6 @@ def test_quantiles_never_cross_whatever_the_weights_and_inputs(size):
 
 @pytest.mark.parametrize("towers", [{}, {"time_blocks": 0}, {"frequency_blocks": 0}])
 def test_points_follow_the_level_and_the_scale_of_their_series(towers):
-    model = random_builder(replace(SMALL, **towers))[0].point_model()
+    model = point_model(random_builder(replace(SMALL, **towers))[0])
     rows = np.random.default_rng(0).normal(size=(3, SMALL.reach))
     np.testing.assert_allclose(points(40 * rows + 7, model), 40 * points(rows, model) + 7, atol=1e-3)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from core import BarcastError, Timeframe
 from core.market.bars import PRICES
-from core.models.kronos import Kronos, grouping
+from core.models.kronos import Kronos, parallel
 from core.models.kronos.forecaster import repair
 from core.models.kronos.sampling import Sampler
 from core.models.options import ForecastOptions
@@ -104,16 +104,16 @@ def test_a_market_forecasts_alike_in_any_batch(model, context):
 @pytest.mark.parametrize("context", [512, 84])
 def test_splitting_the_paths_into_groups_changes_none(model, monkeypatch, context):
     whole = model.forecast(BARS, lookback=80, context=context, paths=11)
-    monkeypatch.setattr(grouping, "_SAMPLING_FLOATS", 30_000)
-    monkeypatch.setattr(grouping, "_DECODING_FLOATS", 1)
+    monkeypatch.setattr(parallel, "_SAMPLING_FLOATS", 30_000)
+    monkeypatch.setattr(parallel, "_DECODING_FLOATS", 1)
     split = model.forecast(BARS, lookback=80, context=context, paths=11)
     np.testing.assert_allclose(split.paths[..., :4], whole.paths[..., :4], rtol=1e-6)
 
 
 @pytest.mark.parametrize("context", [512, 104])
 def test_memory_stays_within_the_budget_for_many_paths(model, monkeypatch, context):
-    monkeypatch.setattr(grouping, "_SAMPLING_FLOATS", 1 << 19)
-    monkeypatch.setattr(grouping, "_DECODING_FLOATS", 1 << 19)
+    monkeypatch.setattr(parallel, "_SAMPLING_FLOATS", 1 << 19)
+    monkeypatch.setattr(parallel, "_DECODING_FLOATS", 1 << 19)
     tracemalloc.start()
     try:
         model.forecast(BARS, lookback=100, horizon=10, context=context, paths=600)

@@ -1,25 +1,23 @@
 """Against the PyTorch reference itself."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
 from core import load_model
-from core.models.kronos import attention, folding, generation, layers, sampling
-from core.models.kronos import generation as reader
-from core.models.kronos import verification as tracing
+from core.models.kronos import attention, folding, generation, layers, sampling, verification
 from core.models.kronos.config import PredictorConfig, read_config
-from core.models.kronos.predictor import embed_calendar, fine_logits, fine_memory, fine_queries, hidden_states
+from core.models.kronos.predictor import embed_calendar, fine_keys_values, fine_logits, fine_queries, hidden_states
 from core.models.kronos.tokenizer import Tokens
+from core.models.kronos.verification import Reference, frames, verify
 from tests.checkpoints import PUBLISHED_SIZES, write_random_checkpoint
 from tests.synthetic import random_bars, weekday_times
 
 torch = pytest.importorskip("torch", reason="needs the reference extra")
 pytest.importorskip("sktime", reason="needs the reference extra")
-
-from core.models.kronos.verification import Reference, frames, verify  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore:Series.dt.weekday is deprecated")  # inside the reference
 
@@ -133,11 +131,15 @@ def test_a_bit_is_excused_only_where_the_latent_is_nearly_zero(tmp_path, monkeyp
             return Tokens(coarse ^ bit, fine)
 
         monkeypatch.setattr(generation, "quantise", flipped)
-        monkeypatch.setattr(tracing, "quantise", flipped)
+        monkeypatch.setattr(verification, "quantise", flipped)
         return {each.stage for each in failures(model)}
 
     assert failures_with_flipped(1) == set()
     assert failures_with_flipped(2) == {"tokens"}
+
+
+def longer_context(batch):
+    return replace(batch, context=batch.context + 1)
 
 
 FAULTS = {
@@ -151,7 +153,7 @@ FAULTS = {
     ),
     "paths swap their queries": (
         attention,
-        "_for_all_paths",
+        "matmul_paths",
         lambda real: lambda rows, matrix: real(rows[:, :, ::-1] if matrix.shape[2] == 1 else rows, matrix),
         "growing",
         "coarse logits",
@@ -159,19 +161,19 @@ FAULTS = {
     "window does not slide": (
         generation,
         "_sample",
-        lambda real: lambda *given: real(*given[:-2], given[-2] + 1, given[-1]),
+        lambda real: lambda *given: real(*given[:-1], longer_context(given[-1])),
         "sliding",
         "coarse logits",
     ),
     "decoder sees too much": (
         generation,
-        "_decoder_after",
-        lambda real: lambda history, horizon, w, context: real(history, horizon, w, context + 1),
+        "_prefill_decoder",
+        lambda real: lambda history, w, batch: real(history, w, longer_context(batch)),
         "sliding",
         "forecast",
     ),
     "fine query of another token": (
-        reader,
+        generation,
         "fine_queries",
         lambda real: lambda coarse, w: real(coarse ^ 1, w),
         "growing",
@@ -184,7 +186,7 @@ FAULTS = {
         "overfull",
         "greedy coarse",
     ),
-    "not a number": (reader, "fine_logits", lambda real: lambda *a: real(*a) * np.nan, "growing", "fine logits"),
+    "not a number": (generation, "fine_logits", lambda real: lambda *a: real(*a) * np.nan, "growing", "fine logits"),
 }
 
 
@@ -197,7 +199,7 @@ def test_a_planted_fault_shows_at_its_stage(model, monkeypatch, fault):
 
 
 def test_torch_differentiates_the_same_layers(folder):
-    reference = Reference(folder / "model", folder / "tokenizer").model
+    reference = Reference(folder / "model", folder / "tokenizer").model.requires_grad_()
     parameters = dict(reference.named_parameters())
 
     class Parameters:
@@ -214,7 +216,7 @@ def test_torch_differentiates_the_same_layers(folder):
 
     w = folding.fold_predictor(Parameters(), read_config(folder / "model", PredictorConfig))
     hidden = hidden_states(Tokens(coarse[:, None], fine[:, None]), embed_calendar(stamps[:, None], w), w)
-    attended = attention.causal_attention(fine_queries(fine[:, None], w), fine_memory(hidden, w))
+    attended = attention.causal_attention(fine_queries(fine[:, None], w), fine_keys_values(hidden, w))
     ours = w.coarse_head(hidden).square().mean() + fine_logits(hidden, attended, w)[:, :, -1].square().mean()
 
     gradients = (torch.autograd.grad(loss, list(parameters.values())) for loss in (ours, theirs))

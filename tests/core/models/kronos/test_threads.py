@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 
 from core import load_model
 from core.forecaster import forecast_origins
-from core.models.kronos import blas as linear
-from core.models.kronos import forecaster, grouping
-from core.models.kronos import kv_cache as cache
+from core.models.kronos import blas, forecaster, parallel
+from core.models.kronos.attention import KVCache
 from core.models.options import ForecastOptions
 from core.models.threads import shares
 from tests.synthetic import random_bars, weekday_times
@@ -23,7 +22,7 @@ def on_threads(folder, monkeypatch):
     """The small test model, made to share even the least work."""
     model = load_model(folder)
     model.wants_all_cores = True
-    monkeypatch.setattr(grouping, "_WORK_FOR_A_THREAD", 5)
+    monkeypatch.setattr(parallel, "_WORK_FOR_A_THREAD", 5)
 
     def forecast(threads, markets, context=512, paths=7):
         monkeypatch.setattr(forecaster, "allowed_threads", lambda: threads)
@@ -46,7 +45,7 @@ def test_a_markets_paths_are_the_same_among_one_and_among_twenty_eight(on_thread
 
 
 def test_a_failing_thread_leaves_none_waiting(on_threads, monkeypatch):
-    expected, append = on_threads(2, 1), cache.Cache.append
+    expected, append = on_threads(2, 1), KVCache.append
 
     def fail_in_the_first_stretch(self, new):
         if self.length == 0:
@@ -54,7 +53,7 @@ def test_a_failing_thread_leaves_none_waiting(on_threads, monkeypatch):
         append(self, new)
 
     with monkeypatch.context() as patch:
-        patch.setattr(cache.Cache, "append", fail_in_the_first_stretch)
+        patch.setattr(KVCache, "append", fail_in_the_first_stretch)
         for _ in range(3):  # more failures than the pool has threads
             with pytest.raises(MemoryError):
                 on_threads(2, 1)
@@ -65,6 +64,9 @@ def test_ctrl_c_stops_a_thread_whose_earlier_stretch_never_began(on_threads, mon
     outcome = Future()
 
     def interrupted(work, stretches, threads):
+        if len(stretches) == 1:  # the lone market
+            return [work(*stretches)]
+
         def second_stretch():
             try:
                 outcome.set_result(work(stretches[1]))
@@ -74,7 +76,7 @@ def test_ctrl_c_stops_a_thread_whose_earlier_stretch_never_began(on_threads, mon
         Thread(target=second_stretch, daemon=True).start()
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(cache, "in_threads", interrupted)
+    monkeypatch.setattr(parallel, "in_threads", interrupted)
     with pytest.raises(KeyboardInterrupt):
         on_threads(2, 1)
     assert outcome.result(timeout=5) == "stopped"
@@ -99,10 +101,10 @@ def test_later_bars_change_no_digit_of_a_batch_on_threads(folder, monkeypatch, t
 @pytest.mark.parametrize(("outputs", "inputs"), [(192, 64), (64, 2048), (20, 7), (1000, 1100)])
 @pytest.mark.parametrize("tokens", [1, 5, 8, 16, 17, 50])
 def test_panels_give_the_plain_product_on_either_kind_of_blas(monkeypatch, in_place, outputs, inputs, tokens):
-    monkeypatch.setattr(linear, "multiplies_in_place", lambda: in_place)
+    monkeypatch.setattr(blas, "multiplies_in_place", lambda: in_place)
     rng = np.random.default_rng(0)
     weight, bias, x = (rng.normal(size=shape) for shape in ((outputs, inputs), outputs, (1, tokens, inputs)))
-    [layer] = linear.linears(linear.Projection(weight.astype(np.float32), bias.astype(np.float32)))
+    [layer] = blas.linears(blas.Projection(weight.astype(np.float32), bias.astype(np.float32)))
     np.testing.assert_allclose(layer(x.astype(np.float32)), x @ weight.T + bias, atol=1e-3)
 
 

@@ -1,17 +1,9 @@
-"""Times a model as the live loop calls it.
-
-Random weights in the shapes of the published models, which cost as much to run and need no download.
-
-The least that a Kronos forecast must compute and read, counting its matrix products alone.
-
-The machine's limits, as NumPy's BLAS finds them.
-"""
+"""Time a model as the live loop calls it, beside the machine's limits as NumPy's BLAS finds them."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -22,15 +14,13 @@ from core.market.hours import bars_to_learn_from
 from core.market.timeframes import Timeframe
 from core.models.kronos import Kronos
 from core.models.kronos.checkpoint import fresh_predictor, fresh_tokenizer, write_checkpoint
-from core.models.kronos.config import Manifest, PredictorConfig, Sizes, TokenizerConfig
+from core.models.kronos.config import Manifest, PredictorConfig, TokenizerConfig
 from core.models.kronos.hub import MODELS
 from core.models.options import ForecastOptions, Window
 from core.models.threads import allowed_threads, blas
 
 _MATRIX_SIDE = 2048
 _STREAMED_ROWS = 1 << 15  # 256 MB, which no processor's cache holds much of
-
-_BYTES = 4
 
 _TOKENIZER = TokenizerConfig(10, 10, d_model=256, n_heads=4, ff_dim=512, d_in=6, n_enc_layers=4, n_dec_layers=4)
 _PREDICTORS = {
@@ -75,54 +65,8 @@ def measure_machine(for_seconds: float = 0.5) -> Machine:
     )
 
 
-class Work(NamedTuple):
-    flops: float
-    weight_bytes: float  # each weight once for each pass that needs it
-
-    def matrix_share(self, seconds: float, machine: Machine) -> float:
-        return self.flops / seconds / (machine.matrix_gflops * 1e9)
-
-    def memory_share(self, seconds: float, machine: Machine) -> float:
-        return self.weight_bytes / seconds / (machine.memory_gb_per_second * 1e9)
-
-
-def work_of(model: Kronos, window: Window, options: ForecastOptions, markets: int = 1) -> Work:
-    """Count what an exact cache leaves: the history once for all paths, and again at each step that slides."""
-    lookback, horizon = window
-    sizes, tokenizer = model.checkpoint.predictor.config, model.checkpoint.tokenizer.config
-    context, paths, width = options.context or model.context, options.paths, sizes.d_model
-    trunk = sizes.n_layers * sizes.block_weights + 2 * width**2  # with the fine token's keys and values
-    heads = width * (width + (1 << sizes.s1_bits) + (1 << sizes.s2_bits))
-    encoder, decoder = tokenizer.n_enc_layers - 1, tokenizer.n_dec_layers - 1
-
-    def through_trunk(count: int, after: int) -> float:
-        return count * trunk + sizes.n_layers * _attention(sizes, count, after)
-
-    def through_tokenizer(count: int, after: int) -> float:
-        return count * tokenizer.block_weights + _attention(tokenizer, count, after)
-
-    shared = min(lookback, context - horizon)
-    products = encoder * through_tokenizer(lookback, 0)
-    products += decoder * (through_tokenizer(shared, 0) + paths * through_tokenizer(horizon, shared))
-    for step in range(horizon):
-        now = lookback + step
-        if step and now <= context:
-            products += paths * through_trunk(1, now - 1)
-        else:
-            history = min(now, context) - step
-            products += through_trunk(history, 0) + paths * through_trunk(step, history)
-        products += paths * (heads + 2 * width * min(now, context))
-    streamed = horizon * (trunk + heads) + (encoder + decoder) * tokenizer.block_weights
-    return Work(2 * products * markets, _BYTES * streamed)
-
-
-def _attention(sizes: Sizes, count: int, after: int) -> float:
-    """The multiplications for `count` tokens that follow `after` others. Masked scores do not count."""
-    return 2 * sizes.d_model * count * (after + (count + 1) / 2)
-
-
 def write_stand_in(name: str, folder: Path) -> None:
-    """Fill an empty folder with a checkpoint like one of `hub.MODELS`."""
+    """Fill an empty folder with random weights in the shapes of one of `hub.MODELS`, which cost as much to run."""
     rng = np.random.default_rng(0)
     parts = fresh_predictor(_PREDICTORS[name], rng), fresh_tokenizer(_TOKENIZER, rng)
     write_checkpoint(folder, *parts, Manifest(MODELS[name].context))
@@ -133,7 +77,10 @@ class Timing:
     window: Window
     markets: int
     seconds: float  # for all of them
-    work: Work | None  # of a Kronos
+    flops: float | None  # of a Kronos
+
+    def matrix_share(self, machine: Machine) -> float | None:
+        return None if self.flops is None else self.flops / self.seconds / (machine.matrix_gflops * 1e9)
 
 
 def time_markets(
@@ -144,5 +91,5 @@ def time_markets(
     count = max(window.lookback, bars_to_learn_from(timeframe), REFERENCE_BARS)
     histories = [made_up_bars(count, timeframe, seed) for seed in range(markets)]
     seconds = best_seconds(lambda: forecast_together(model, histories, options), for_seconds)
-    work = work_of(model, window, options, markets) if isinstance(model, Kronos) else None
-    return Timing(window, markets, seconds, work)
+    flops = markets * model.flops(timeframe, options) if isinstance(model, Kronos) else None
+    return Timing(window, markets, seconds, flops)
