@@ -7,12 +7,11 @@ from collections.abc import Callable, Iterable
 
 import typer
 
-from bridge.cli.demo import demo
-from bridge.cli.judge import backtest, evaluate
+from bridge.cli.backtest import backtest, demo
+from bridge.cli.forecast import evaluate, forecast
 from bridge.cli.machine import bench, verify
 from bridge.cli.operate import dashboard, export, flatten, halt, resume, run, status
-from bridge.cli.predict import bars, forecast
-from bridge.cli.prepare import doctor, expert, history, init
+from bridge.cli.prepare import bars, doctor, expert, history, init
 from bridge.cli.train import train
 from core.errors import BarcastError
 

@@ -1,47 +1,38 @@
-"""Where a command's page goes. Failing to write it never loses the results that the command prints.
+"""What the commands share: their options, their printing, and where their report goes.
 
-How commands print. Results go to standard output; progress and remarks go to standard error.
-
-Options that several commands share.
+Results go to standard output. Progress and remarks go to standard error.
 """
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from textwrap import fill
 from typing import Annotated
 
 import typer
 
 from core.errors import BarcastError
 
+DATE_FORMATS = [f"%Y{mark}%m{mark}%d{clock}" for mark in "-./" for clock in ("", " %H:%M", " %H:%M:%S")]
+
+_SUFFIXES = (".html", ".htm")
+
 ConfigArgument = Annotated[Path, typer.Argument(metavar="CONFIG", help="The settings file, such as paper.yaml.")]
-ConfigOrHomeArgument = Annotated[
-    Path, typer.Argument(metavar="CONFIG|DIR", help="A settings file, or the home of `barcast demo --home DIR`.")
-]
-DATE_FORMATS = ["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%d %H:%M:%S", "%Y.%m.%d", "%Y.%m.%d %H:%M", "%Y/%m/%d"]
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 ClusterOption = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")]
-ModelOption = Annotated[
-    str,
-    typer.Option(
-        "--model",
-        metavar="MODEL",
-        help="hidformer, kronos-nano, -mini, -small or -base, blend, random-walk, garch, a hub id or a folder.",
-    ),
-]
+LookbackOption = Annotated[int | None, typer.Option(help="Past bars to read. The default depends on the model.")]
+HorizonOption = Annotated[int | None, typer.Option(help="Bars to forecast. The default depends on the timeframe.")]
+PathsOption = Annotated[int, typer.Option(help="How many possible price paths Kronos draws.")]
 TokenizerOption = Annotated[
     str | None,
     typer.Option(
         "--tokenizer",
         metavar="TOKENIZER",
-        help="For a Kronos that brings none: kronos-tokenizer-base, kronos-tokenizer-2k, a hub id or a folder.",
+        help="For a Kronos model that has none: kronos-tokenizer-base, kronos-tokenizer-2k, a hub id or a folder.",
     ),
 ]
-
-JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
-
-_SUFFIXES = (".html", ".htm")
 
 
 def print_json(result: Mapping[str, object]) -> None:
@@ -68,17 +59,30 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         print(line[0].ljust(first), *map(str.rjust, line[1:], others), sep="  ")
 
 
-@contextmanager
-def progress_bar(label: str, total: int) -> Iterator[Callable[..., None]]:
-    """Yield a function that takes the count done so far, a remark to show beside it, and perhaps a new total."""
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+def print_paragraphs(*paragraphs: str) -> None:
+    for paragraph in paragraphs:
+        print(fill(paragraph, 110), end="\n\n")
 
-    title, remark = TextColumn("{task.description}", markup=False), TextColumn("{task.fields[remark]}", markup=False)
-    columns = (title, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(elapsed_when_finished=True), remark)
-    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False, refresh_per_second=4) as progress:
-        task = progress.add_task(label, total=total, remark="")
-        yield lambda done, remark, total=None: progress.update(task, completed=done, remark=remark, total=total)
+
+class ProgressBars(ExitStack):
+    """Shows a progress bar for each stage in turn, until the `with` block ends."""
+
+    _stage: str | None = None
+
+    def show(self, stage: str, done: int, total: int, remark: str = "") -> None:
+        if stage != self._stage:
+            from rich import progress
+            from rich.console import Console
+
+            self.close()
+            title = progress.TextColumn("{task.description}", markup=False)
+            note = progress.TextColumn("{task.fields[remark]}", markup=False)
+            time = progress.TimeRemainingColumn(elapsed_when_finished=True)
+            columns = (title, progress.BarColumn(), progress.MofNCompleteColumn(), time, note)
+            bar = progress.Progress(*columns, console=Console(stderr=True), redirect_stdout=False, refresh_per_second=4)
+            bar.add_task(stage, total=total, remark=remark)
+            self._stage, self._bar = stage, self.enter_context(bar)
+        self._bar.update(self._bar.task_ids[0], completed=done, total=total, remark=remark)
 
 
 def html_file(path: Path | None) -> Path | None:
@@ -104,14 +108,14 @@ ReportOption = Annotated[
         metavar="PATH",
         envvar="BARCAST_REPORT",
         callback=_file_or_folder,
-        help="The report's .html file, or a folder in which it takes a free name. [default: the current folder]",
+        help="The report's .html file, or a folder to save it in under an unused name. [default: the current folder]",
     ),
 ]
 
 
 @contextmanager
 def report_written(page: str, chosen: Path | None, usual: Path = Path("report.html")) -> Iterator[str | None]:
-    """Yield the page's path, or None. Only after the block does a `chosen` place that failed end the command."""
+    """Yield the page's path, or None. A `chosen` place that fails ends the command, but only once it has printed."""
     from bridge.reporting.pages import save_as, save_new
 
     try:
@@ -121,6 +125,6 @@ def report_written(page: str, chosen: Path | None, usual: Path = Path("report.ht
         yield None
         if chosen:
             raise
-        print_remarks(f"There is no report. {error} Give --report another place.")
+        print_remarks(f"The report was not written. {error} Use --report to choose another place.")
     else:
         yield str(path.absolute())

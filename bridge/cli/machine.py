@@ -1,7 +1,4 @@
-"""`barcast verify`: compare a Kronos checkpoint with the PyTorch reference.
-
-`barcast bench`: time the models on this machine.
-"""
+"""Checks of the models on this machine: `barcast bench` times them, and `barcast verify` compares with PyTorch."""
 
 import math
 from dataclasses import asdict, dataclass
@@ -11,13 +8,23 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import core
-from bridge.cli.console import JsonFlag, TokenizerOption, print_facts, print_json, print_remarks, print_table
+from bridge.cli.console import (
+    HorizonOption,
+    JsonFlag,
+    LookbackOption,
+    PathsOption,
+    TokenizerOption,
+    print_facts,
+    print_json,
+    print_remarks,
+    print_table,
+)
 from core.errors import BarcastError
 from core.market.timeframes import Timeframe
 from core.models.options import ForecastOptions
 
 if TYPE_CHECKING:
-    from core.forecaster import Forecaster
+    from core import Forecaster
     from core.models.kronos.verification import Comparison
     from core.models.speed import Machine, Timing
 
@@ -47,15 +54,15 @@ def bench(
     timeframe_name: Annotated[
         str, typer.Option("--timeframe", metavar="TF", help="It sets the default look-back and horizon.")
     ] = "H1",
-    lookback: Annotated[int | None, typer.Option(help="Bars to read.")] = None,
-    horizon: Annotated[int | None, typer.Option(help="Bars to forecast.")] = None,
-    paths: Annotated[int, typer.Option(help="Paths that Kronos samples.")] = ForecastOptions.paths,
+    lookback: LookbackOption = None,
+    horizon: HorizonOption = None,
+    paths: PathsOption = ForecastOptions.paths,
     within: Annotated[
-        float, typer.Option(min=0.01, max=3600, metavar="SECONDS", help="How long after the close a signal may come.")
+        float, typer.Option(min=0.01, max=3600, metavar="SECONDS", help="How long after a close a signal may come.")
     ] = 5,
     as_json: JsonFlag = False,
 ) -> None:
-    """Time the models, and say how many markets they can serve."""
+    """Time the models on this machine, and say how many markets they can keep up with."""
     from config.markets import MAX_MARKETS
     from core.models.speed import measure_machine, time_markets
 
@@ -78,24 +85,23 @@ def bench(
     header = ("model", "look-back, horizon, paths", "ms alone", "ms among many", "of the matrix limit")
     print_table((*header, f"markets in {within:g} s"), map(_cells, rows))
     print(
-        f"\nThe last column counts markets whose bars close together, by the model's time alone. Leave room for the "
-        f"terminal and the broker. One Barcast takes up to {MAX_MARKETS} markets."
+        f"\nThe last column is how many markets get their forecast in time when their bars close together. It counts "
+        f"only the model, so leave time for the terminal and the broker. One Barcast takes up to {MAX_MARKETS} markets."
     )
 
 
 def _load(name: str) -> "Forecaster":
     from tempfile import TemporaryDirectory
 
-    from core import load_model
     from core.models.kronos.hub import MODELS, short_name
     from core.models.speed import write_stand_in
 
     if short_name(name) not in MODELS:
-        return load_model(name)
-    print_remarks(f"Random weights of its shapes stand in for {name}, so that nothing is downloaded.")
+        return core.load_model(name)
+    print_remarks(f"So that nothing is downloaded, {name} is timed with random weights of the same size.")
     with TemporaryDirectory(prefix="barcast-") as folder:
         write_stand_in(short_name(name), Path(folder))
-        return load_model(folder)
+        return core.load_model(folder)
 
 
 def _row(name: str, alone: "Timing", together: "Timing", paths: int, within: float, machine: "Machine") -> _Row:
@@ -123,7 +129,7 @@ def verify(
     bars: Annotated[Path | None, typer.Option(metavar="FILE", help="Use these bars, not made-up ones.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Compare a Kronos with the PyTorch reference, stage by stage."""
+    """Check that a Kronos model gives the results of its authors' PyTorch code."""
     from core.models.kronos import Kronos
 
     history = None if bars is None else core.read_bars(bars)

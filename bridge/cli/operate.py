@@ -1,13 +1,4 @@
-"""`barcast export`.
-
-`barcast dashboard`.
-
-`barcast halt`, `resume` and `flatten`.
-
-`barcast status`.
-
-`barcast run`.
-"""
+"""Trading, and watching or stopping it: `barcast run`, `status`, `halt`, `resume`, `flatten`, `dashboard`, `export`."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -16,17 +7,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bridge.background import take_lowest_priority
-from bridge.cli.console import ConfigArgument, ConfigOrHomeArgument, JsonFlag, print_facts, print_json, print_table
+from bridge.cli.console import ConfigArgument, JsonFlag, print_facts, print_json, print_table
 from bridge.reporting.wording import format_span
 from core.errors import BarcastError
 
 if TYPE_CHECKING:
     from bridge.reporting.status import StatusReport
 
-
+ConfigOrHomeArgument = Annotated[
+    Path, typer.Argument(metavar="CONFIG|DIR", help="A settings file, or the folder of `barcast demo --home DIR`.")
+]
 ResetPeakFlag = Annotated[
     bool,
-    typer.Option("--reset-peak", help="Measure a trailing drawdown from the present equity, as after a false price."),
+    typer.Option("--reset-peak", help="Restart the trailing drawdown from the present equity, as after a bad tick."),
 ]
 
 
@@ -41,7 +34,6 @@ def run(config: ConfigArgument) -> None:
     from bridge.reporting.dashboard.process import serving
     from bridge.setup import Setup
     from bridge.terminal.protocol import SystemStopwatch
-    from core.errors import BarcastError
 
     setup, log = Setup.read(config), logging.getLogger(__name__)
     with setup.home.running():
@@ -60,11 +52,11 @@ def run(config: ConfigArgument) -> None:
         except BarcastError as error:
             log.error("Cannot start: %s", error)
             raise SystemExit(1) from None
-        log.info("Stopped. Open positions keep their stops, and the next start carries on from here.")
+        log.info("Stopped. Open positions keep their stop-losses, and the next start carries on from here.")
 
 
 def status(config: ConfigArgument, as_json: JsonFlag = False) -> None:
-    """Show whether it runs, what it holds and what it last decided."""
+    """Show whether Barcast is running, its positions and its latest decisions."""
     from dataclasses import asdict
 
     from bridge.reporting.status import read_status
@@ -75,15 +67,15 @@ def status(config: ConfigArgument, as_json: JsonFlag = False) -> None:
     if as_json:
         print_json(asdict(found))
     else:
-        _print(found)
+        _print_status(found)
 
 
-def _print(found: "StatusReport") -> None:
+def _print_status(found: "StatusReport") -> None:
     facts = {"Barcast": "running" if found.running else "NOT RUNNING", "Mode": found.mode}
     if found.problem:
         facts["Not trading"] = found.problem
     if found.halt:
-        facts["HALTED"] = f"{found.halt}. `barcast resume` ends it."
+        facts["HALTED"] = f"{found.halt}. To trade again, run `barcast resume`."
     if found.expert:
         facts["EA"] = found.expert
     if found.terminal:
@@ -93,13 +85,13 @@ def _print(found: "StatusReport") -> None:
         if found.age_seconds is not None:
             facts["Equity"] += f", {format_span(found.age_seconds)} ago"
     elif not found.running:
-        facts["Barcast"] += " from this file's home, and it has not looked at the account from there"
-    facts |= {f"Floor ({name})": f"{level:,.2f}" for name, level in found.floors.items()}
+        facts["Barcast"] += " with these settings, and it has not yet read the account with them"
+    facts |= {f"Equity floor ({name})": f"{level:,.2f}" for name, level in found.floors.items()}
     print_facts(facts | {subject: why for subject, why in found.troubles.items() if why != found.expert})
     if found.positions:
         print()
         rows = [(p.symbol, f"{p.lots:+g}", f"{p.open_price}", f"{p.stop}", p.open_time) for p in found.positions]
-        print_table(("Position", "Lots", "Entry", "Stop", "Since"), rows)
+        print_table(("Position", "Lots", "Entry", "Stop-loss", "Since"), rows)
     print()
     print_facts(
         {m.market: f"{m.bar_time}  {m.reason}" if m.bar_time else m.reason or "no signal yet" for m in found.markets}
@@ -109,55 +101,53 @@ def _print(found: "StatusReport") -> None:
 
 
 def halt(config: ConfigArgument) -> None:
-    """Open nothing more, until `resume`. Open positions are still managed and closed."""
-    from bridge.live import instances as intervention
+    """Stop opening positions, until `resume`. Open ones are still managed and closed."""
+    from bridge.live import instances
     from bridge.setup import Setup
 
     setup = Setup.for_intervening(config)
-    intervention.halt(setup.home)
+    instances.halt(setup.home)
     try:
-        instances = intervention.instances_for(setup)
+        found = instances.instances_for(setup)
     except BarcastError as error:
         if not setup.home.is_running():
             raise BarcastError(
                 f"A start in {setup.home.folder} will be halted, but Barcast has never run there, and the terminal "
                 f"could not be asked where it does run. {error}"
             ) from None
-        instances = []
-    for home in (homes := intervention.other_homes(setup, instances)):
-        intervention.halt(home)
-        print(f"These settings also mean the Barcast in {home.folder}.")
-    if missed := intervention.out_of_reach(setup, instances):
+        found = []
+    for home in (homes := instances.other_homes(setup, found)):
+        instances.halt(home)
+        print(f"Also halted the Barcast in {home.folder}, which these settings refer to as well.")
+    if missed := instances.out_of_reach(setup, found):
         raise BarcastError("\n".join(missed))
-    trading = [one for one in instances if one.is_running and one.home not in (setup.home, *homes)]
+    trading = [one for one in found if one.is_running and one.home not in (setup.home, *homes)]
     if trading and not any(home.is_running() for home in (setup.home, *homes)):
-        print(f"Nothing runs from these settings. Not halted, and running: {', '.join(map(str, trading))}.")
+        print(f"Nothing runs with these settings. These are running, and NOT halted: {', '.join(map(str, trading))}.")
     print(f"Halted: nothing will be opened, even after a restart. To trade again: barcast resume {config}")
 
 
 def resume(config: ConfigArgument, reset_peak: ResetPeakFlag = False) -> None:
-    """Trade again after a halt, a flatten or a loss floor."""
+    """Trade again after a halt, a flatten, the daily loss limit or the maximum drawdown."""
     from bridge.home import Health
-    from bridge.live import instances as intervention
+    from bridge.live import instances
     from bridge.setup import Setup
 
     setup = Setup.for_intervening(config)
     homes = [setup.home]
     with suppress(BarcastError):
-        homes += intervention.other_homes(setup, intervention.instances_for(setup))
+        homes += instances.other_homes(setup, instances.instances_for(setup))
     for home in homes:
-        intervention.resume(home, reset_peak=reset_peak)
-        print(f"Resumed in {home.folder}." + " The highest equity is reset at the next look." * reset_peak)
+        instances.resume(home, reset_peak=reset_peak)
+        print(f"Resumed in {home.folder}." + " The equity peak is reset at the next poll." * reset_peak)
         if (health := Health.read(home.health)) and health.account and not reset_peak:
             for name, level in health.floors.items():
                 if health.account.equity <= level:
-                    print(
-                        f"Equity was last at or below the {name} floor of {level:,.2f}. While it is, that halts again."
-                    )
+                    print(f"Equity was last at or below the {name} floor of {level:,.2f}. If still so, it halts again.")
 
 
 def flatten(config: ConfigArgument) -> None:
-    """Close every position that these settings opened, and halt. It works when `run` is not running too."""
+    """Close every position that these settings opened, and halt. It works without `run` too."""
     from bridge.live.flatten import flatten as close_everything
     from bridge.setup import Setup
 
@@ -165,7 +155,7 @@ def flatten(config: ConfigArgument) -> None:
     for remark in result.remarks:
         print(remark)
     if result.failures:
-        raise BarcastError("\n".join(["It closed what it could, but:", *result.failures]))
+        raise BarcastError("\n".join(["Barcast closed what it could, but:", *result.failures]))
     print(f"Flat and halted. To trade again: barcast resume {config}")
 
 
@@ -173,10 +163,10 @@ def dashboard(
     source: ConfigOrHomeArgument,
     port: Annotated[
         int | None,
-        typer.Option(min=0, max=65535, metavar="N", help="0 is any free one. [default: 8421 on paper, else 8422]"),
+        typer.Option(min=0, max=65535, metavar="N", help="0 picks a free port. [default: 8421 on paper, else 8422]"),
     ] = None,
 ) -> None:
-    """Serve the live page, until Ctrl-C. It only reads."""
+    """Show the account on a live web page, until Ctrl-C. The page cannot trade."""
     take_lowest_priority()
 
     from dataclasses import replace
@@ -204,7 +194,7 @@ def export(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the files go. They replace an earlier export.")],
     as_json: JsonFlag = False,
 ) -> None:
-    """Write signals, trades and forecasts as CSV files. It reads an account, even while that runs, or a demo."""
+    """Write the signals, trades and forecasts of an account or a demo as CSV files, even while it runs."""
     from bridge.home import Home
     from bridge.reporting.sheets import export_home
     from bridge.setup import Setup

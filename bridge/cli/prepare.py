@@ -1,19 +1,25 @@
-"""`barcast history`.
-
-`barcast expert`.
-
-`barcast doctor`.
-
-`barcast init`.
-"""
+"""Getting ready to trade: `barcast init`, `doctor`, `expert install`, `history` and `bars`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bridge.cli.console import ConfigArgument, JsonFlag, print_facts, print_json
+from bridge.cli.console import (
+    ConfigArgument,
+    JsonFlag,
+    print_facts,
+    print_json,
+    print_table,
+)
 from core.errors import BarcastError
+from core.market.clock import format_time
+
+if TYPE_CHECKING:
+    from core.market.bars import Bars
+
+_NUMBERS = ("open", "high", "low", "close", "volume", "amount", "spread")
+_MOST_NAMED = 10
 
 TestAlertsFlag = Annotated[
     bool, typer.Option("--test-alerts", help="Send a test message to each service, and one heartbeat.")
@@ -23,13 +29,13 @@ expert = typer.Typer(name="expert", help="Set up the expert advisor.", no_args_i
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write it.")] = Path(),
-    live: Annotated[bool, typer.Option("--live", help="Derive live.yaml from the paper.yaml there.")] = False,
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The folder to write the file in.")] = Path(),
+    live: Annotated[bool, typer.Option("--live", help="Make a live.yaml from that folder's paper.yaml.")] = False,
     commission: Annotated[
         float | None, typer.Option(min=0, help="With --live: your broker's commission for a lot, each way.")
     ] = None,
 ) -> None:
-    """Write a paper.yaml to edit, or derive a live.yaml from it."""
+    """Write a settings file to edit: paper.yaml, or with --live a live.yaml."""
     from config.derive import derive_live, markets_moved_to_edge
     from config.loader import PRESETS, load_settings
 
@@ -47,11 +53,12 @@ def init(
     print(f"Wrote {path}. It needs the account's login and server, and your broker's commission.")
     if moved := markets_moved_to_edge(load_settings(paper)):
         print(
-            f"The strategy of {', '.join(map(str, moved))} is now `edge`, not `follow`. `follow` trades the model's "
-            "view even if it has never been right. `edge` opens nothing until the model has shown that it can call "
-            "direction, which may be never. To trade the unproved view anyway, write `follow` there."
+            f"The strategy of {', '.join(map(str, moved))} is now `edge`, not `follow`. `follow` trades in the "
+            "direction that the model predicts, even if it has never been shown to be right. `edge` opens nothing "
+            "until the model has shown that it can predict direction, which may be never. To trade anyway, write "
+            "`follow` in the file."
         )
-    print(f"Fill in those that are blank, read the limits, then check it with: barcast doctor {path}")
+    print(f"Fill in the blank settings and read the risk limits. Then check the file with: barcast doctor {path}")
 
 
 def _write_new(path: Path, text: str) -> None:
@@ -65,7 +72,7 @@ def _write_new(path: Path, text: str) -> None:
 
 
 def doctor(config: ConfigArgument, test_alerts: TestAlertsFlag = False, as_json: JsonFlag = False) -> None:
-    """Check all that `run` needs, and say how to mend what fails."""
+    """Check everything that `run` needs, and say how to fix what fails."""
     from dataclasses import asdict
 
     from bridge.live.doctor import examine
@@ -79,7 +86,7 @@ def doctor(config: ConfigArgument, test_alerts: TestAlertsFlag = False, as_json:
     if as_json:
         print_json({"ok": not failed, "checks": [asdict(check) for check in checks]})
     else:
-        print(f"\n{failed} to mend." if failed else f"\nAll is well. Start with: barcast run {config}")
+        print(f"\nChecks that failed: {failed}." if failed else f"\nAll is well. Start with: barcast run {config}")
     raise typer.Exit(1 if failed else 0)
 
 
@@ -105,7 +112,7 @@ def history(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder. [default: history in the home]")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Save each market's closed bars as a file. It adds to the bars saved before."""
+    """Save each market's closed bars from the terminal, adding to those saved before."""
     from dataclasses import asdict
 
     from bridge.live.history import save_history
@@ -118,3 +125,57 @@ def history(
     else:
         print_facts({f.market: f.problem or f"{f.count:,} bars, {f.first} to {f.last}, in {f.path}" for f in saved})
     raise typer.Exit(1 if any(file.problem for file in saved) else 0)
+
+
+def bars(
+    file: Annotated[Path, typer.Argument(help="A file of bars, gzipped or not.", metavar="FILE")],
+    symbol: Annotated[str | None, typer.Option(help="Name the bars, or pick one of several symbols.")] = None,
+    timeframe: Annotated[str | None, typer.Option(help="Such as H1, where the bars are too few to show it.")] = None,
+    date_order: Annotated[str | None, typer.Option(help="dmy, mdy or ymd, where the dates do not show it.")] = None,
+    decimal: Annotated[str | None, typer.Option(help='"." or ",", where the numbers do not show it.')] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show how a bar file is read: its symbol, timeframe, columns and suspect bars."""
+    from core.barfile import inspect_bars
+    from core.market.bars import suspect_bars
+
+    reading = inspect_bars(file, symbol=symbol, timeframe=timeframe, date_order=date_order, decimal=decimal)
+    found = reading.bars
+    facts = {
+        "symbol": found.symbol,
+        "timeframe": str(found.timeframe),
+        "count": len(found),
+        "digits": found.digits,
+        "order": reading.order,
+        "skipped_rows": reading.skipped_rows,
+        "duplicate_rows": reading.duplicate_rows,
+    }
+    ends = {"first": _bar(found, 0), "last": _bar(found, -1)}
+    suspects = suspect_bars(found)
+    if as_json:
+        named = [{"time": format_time(bar.time), "cause": bar.cause} for bar in suspects]
+        print_json(facts | ends | {"columns": reading.columns, "suspect_bars": named})
+        return
+    print_facts({label.replace("_", " ").capitalize(): _shown(value) for label, value in facts.items()})
+    print()
+    sources = reading.columns | {"time": " ".join(map(reading.columns.get, ("date", "clock"), ("", ""))).strip()}
+    if found.amount is not None:
+        sources.setdefault("amount", "(computed)")
+    rows = [[name, sources.get(name), ends["first"][name], ends["last"][name]] for name in ("time", *_NUMBERS)]
+    print_table(["", "Column", "First", "Last"], [list(map(_shown, row)) for row in rows])
+    if suspects:
+        print(f"\nSuspect bars: {len(suspects):,}. Check them against another source.")
+        print(*suspects[:_MOST_NAMED], sep="\n")
+        if len(suspects) > _MOST_NAMED:
+            print("--json lists them all.")
+
+
+def _bar(found: "Bars", at: int) -> dict[str, object]:
+    columns = {name: getattr(found, name) for name in _NUMBERS}
+    numbers = {name: None if column is None else float(column[at]) for name, column in columns.items()}
+    return {"time": format_time(int(found.seconds[at])), **numbers}
+
+
+def _shown(value: object) -> str:
+    text = "-" if value is None else f"{value:.12g}" if isinstance(value, float) else str(value)
+    return "".join(filter(str.isprintable, text))  # names come from the file, and a terminal obeys control characters

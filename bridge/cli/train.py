@@ -4,7 +4,6 @@ import glob
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
 from datetime import datetime, time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,7 +11,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import core
-from bridge.cli.console import JsonFlag, TokenizerOption, print_facts, print_json, print_table, progress_bar
+from bridge.cli.console import (
+    DATE_FORMATS,
+    JsonFlag,
+    ProgressBars,
+    TokenizerOption,
+    print_facts,
+    print_json,
+    print_remarks,
+    print_table,
+)
 from core.errors import BarcastError
 from core.market.clock import DAY, format_time, from_datetime
 
@@ -22,7 +30,6 @@ if TYPE_CHECKING:
     from core.training.task import Fit, Progress
 
 _BAR_FILES = (".csv", ".csv.gz")
-_DATES = [f"%Y{mark}%m{mark}%d{clock}" for mark in "-./" for clock in ("", " %H:%M", " %H:%M:%S")]
 
 
 def train(
@@ -33,13 +40,14 @@ def train(
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, or that of an interrupted run to resume.")],
     more_bars: Annotated[list[str] | None, typer.Argument(metavar="[FILE]...", hidden=True)] = None,
     tokenizer: TokenizerOption = None,
-    from_scratch: Annotated[bool, typer.Option("--from-scratch", help="Keep only the model's sizes.")] = False,
+    from_scratch: Annotated[bool, typer.Option("--from-scratch", help="Start from random weights.")] = False,
     tune_tokenizer: Annotated[bool, typer.Option("--tune-tokenizer", help="Fine-tune Kronos's tokenizer too.")] = False,
     until: Annotated[
-        datetime | None, typer.Option(formats=_DATES, metavar="DATE", help="The last day, or time, to use bars from.")
+        datetime | None,
+        typer.Option(formats=DATE_FORMATS, metavar="DATE", help="The last day, or time, to use bars from."),
     ] = None,
-    steps: Annotated[int | None, typer.Option(help="The most steps of each stage.")] = None,
-    minutes: Annotated[float | None, typer.Option(help="The most minutes of all stages together.")] = None,
+    steps: Annotated[int | None, typer.Option(help="Stop each stage after this many steps.")] = None,
+    minutes: Annotated[float | None, typer.Option(help="Stop after this many minutes in all.")] = None,
     seed: Annotated[int, typer.Option(help="On one CPU, the same seed and steps give the same weights.")] = 0,
     as_json: JsonFlag = False,
 ) -> None:
@@ -52,7 +60,7 @@ def train(
     if not any(series):
         raise BarcastError(f"No bar closes by {until}. Give a later --until.")
     out = out.expanduser()
-    with _stage_bars() as progress:
+    with ProgressBars() as shown:
         outcome = training.train(
             model,
             series,
@@ -63,10 +71,9 @@ def train(
             steps=steps,
             minutes=minutes,
             seed=seed,
-            progress=progress,
+            progress=_progress(shown),
         )
-    for remark in _remarks(outcome, [file for file, bars in zip(files, series, strict=True) if len(bars)]):
-        print(remark, file=sys.stderr)
+    print_remarks(*_remarks(outcome, [file for file, bars in zip(files, series, strict=True) if len(bars)]))
     facts = summary(outcome)
     if as_json:
         print_json({"model": model, "out": str(out), **facts})
@@ -114,24 +121,18 @@ def _up_to(bars: "Bars", until: datetime | None) -> "Bars":
     return bars[: count - 1 if count and bars.timeframe.close_time(int(bars.seconds[count - 1])) > end else count]
 
 
-@contextmanager
-def _stage_bars() -> Iterator["Progress"]:
-    """Show a bar for each stage. Into a log, where a bar would appear only at the end, print a line for each tenth."""
-    with ExitStack() as stack:
-        shown, show = ("", -1), None
+def _progress(bars: ProgressBars) -> "Progress":
+    """Into a log, where a bar would appear only at the end, print a line for each tenth of a stage."""
+    if sys.stderr.isatty():
+        return lambda stage, done, remark: bars.show(stage, int(100 * done), 100, remark)
+    printed = set()
 
-        def progress(stage: str, done: float, remark: str) -> None:
-            nonlocal shown, show
-            if sys.stderr.isatty():
-                if show is None or stage != shown[0]:
-                    stack.close()
-                    show = stack.enter_context(progress_bar(stage, 100))
-                show(int(100 * done), remark)
-            elif (stage, int(10 * done)) != shown:
-                print(f"{stage} {done:.0%}: {remark}", file=sys.stderr)
-            shown = stage, int(10 * done)
+    def log(stage: str, done: float, remark: str) -> None:
+        if (tenth := (stage, int(10 * done))) not in printed:
+            printed.add(tenth)
+            print_remarks(f"{stage} {done:.0%}: {remark}")
 
-        yield progress
+    return log
 
 
 def _remarks(outcome: "TrainingResult", files: Sequence[Path]) -> Iterator[str]:

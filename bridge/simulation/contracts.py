@@ -91,7 +91,7 @@ def describe(recording: Recording, currency: str, settings: Settings, strays: in
         rate = " and ".join(leg.symbol for leg in recording.legs) or f"{recording.profit_rate:g}"
         text += f" Profit becomes {currency} at the rate of {rate}."
     if strays:
-        text += f" Left out {strays} lone weekend bars, which would preview the prices after them."
+        text += f" Left out {strays} lone weekend bars, which would give away the prices at the next open."
     return text
 
 

@@ -19,7 +19,7 @@ from core.errors import BarcastError
 from core.market.bars import PRICES
 
 SAMPLE_ROWS = 100
-RAGGED = "the row is partly filled or has a cell too many, so its columns are uncertain. Mend it or delete it."
+RAGGED = "the row is partly filled or has a cell too many, so its columns are uncertain. Correct it or delete it."
 MAX_COLUMNS = 1000
 MAX_CELLS = 200_000_000
 

@@ -66,6 +66,12 @@ class Evaluation:
         return [caution for caution in self.cautions if caution not in said]
 
     @property
+    def paragraphs(self) -> list[str]:
+        """The verdicts and the further cautions, to be read."""
+        said = [f"{finding.title}. {verdict.text}" for finding, verdict in self.verdicts.items()]
+        return said + self.further_cautions
+
+    @property
     def has_edge(self) -> bool:
         return any(verdict.has_edge for verdict in self.verdicts.values())
 
@@ -84,9 +90,8 @@ class Evaluation:
         return frame.assign(first=pd.to_datetime(frame["first"]))
 
     def __repr__(self) -> str:
-        said = [f"{finding.title}. {verdict.text}" for finding, verdict in self.verdicts.items()]
         head = f"<Evaluation of {', '.join(dict.fromkeys(finding.model.name for finding in self.findings))}>"
-        return "\n".join([head, *(fill(text, 110) for text in (*said, *self.further_cautions, self.period))])
+        return "\n".join([head, *(fill(text, 110) for text in (*self.paragraphs, self.period))])
 
 
 def names_of(finding: Finding) -> dict[str, Any]:

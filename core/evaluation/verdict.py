@@ -26,7 +26,7 @@ class SkillVerdict:
 def name_suspects(bars: Bars, suspects: Sequence[SuspectBar]) -> str:
     more = len(suspects) - _SUSPECTS_NAMED
     named = " ".join(map(str, suspects[:_SUSPECTS_NAMED]))
-    return f"{bars.market}: {named}" + f" Later suspect bars number {more:,}." * (more > 0)
+    return f"{bars.market}: {named}" + f" There are {more:,} more suspect bars." * (more > 0)
 
 
 def judge(finding: Finding, among: int = 1) -> SkillVerdict:
@@ -57,11 +57,11 @@ def _judge_scores(finding: Finding, among: int) -> SkillVerdict:
         )
     bands = ", and ".join(f"{_against(published.against_garch, step)} at step {step + 1}" for step in scored)
     held = f"Its 80% band held {published.coverage_80.value[scored[-1]]:.1%} of the closes at step {scored[-1] + 1}."
-    rest = held if finding.suspects else f"Its published forecast is {bands}. {held}"  # garch is fitted on years
+    rest = held if finding.suspects else f"Its calibrated forecast is {bands}. {held}"  # garch is fitted on years
     if not own.calls.any():
-        return SkillVerdict(False, NO_EDGE, f"{NO_EDGE}: it takes no side. {rest}")
+        return SkillVerdict(False, NO_EDGE, f"{NO_EDGE}: it predicts neither a rise nor a fall. {rest}")
     if not (steps := [step for step in ends if own.calls[step] >= FEWEST_OUTCOMES]):
-        few = f"its calls of direction number {own.calls[ends].max():,}, {needs}"
+        few = f"it called a direction only {own.calls[ends].max():,} times, {needs}"
         return SkillVerdict(False, TOO_LITTLE, f"{TOO_LITTLE}: {few}. {rest}")
     needed = NormalDist().inv_cdf(1 - _FALSE_ALARMS / (among * len(steps)))
     # Either test alone can be fooled: the first by a pull to the mean, the second by a market that only rose.
@@ -74,11 +74,11 @@ def _judge_scores(finding: Finding, among: int) -> SkillVerdict:
     ahead = f"{step + 1} bar{'s' * bool(step)} ahead"
     hits = own.hit_rate
     interval = f"95% interval {hits.low[step]:.1%} to {hits.high[step]:.1%}"
-    called = f"its own view called {hits.value[step]:.1%} of the moves {ahead} ({interval})"
+    called = f"the model itself called the direction of {hits.value[step]:.1%} of the moves {ahead} ({interval})"
     unjudged = "".join(f" Step {step + 1} has too few calls to judge." for step in ends if step not in steps)
     if clear:
         return SkillVerdict(
-            True, EDGE, f"{EDGE}: {called}. A backtest will show whether it survives them.{unjudged} {rest}"
+            True, EDGE, f"{EDGE}: {called}. A backtest will show whether it survives the costs.{unjudged} {rest}"
         )
     return SkillVerdict(False, NO_EDGE, f"{NO_EDGE}: {called}.{unjudged} {rest}")
 

@@ -1,11 +1,10 @@
-"""`barcast forecast`: one forecast from a bar file.
-
-`barcast bars`: how a bar file reads.
-"""
+"""Forecasts from bar files: `barcast forecast` makes one, and `barcast evaluate` scores a history of them."""
 
 import math
 import sys
-from contextlib import nullcontext
+from dataclasses import asdict
+from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,105 +12,53 @@ import typer
 
 import core
 from bridge.cli.console import (
+    DATE_FORMATS,
+    ClusterOption,
+    HorizonOption,
     JsonFlag,
-    ModelOption,
+    LookbackOption,
+    PathsOption,
+    ProgressBars,
+    ReportOption,
     TokenizerOption,
     html_file,
     print_facts,
     print_json,
+    print_paragraphs,
     print_table,
-    progress_bar,
+    report_written,
 )
 from core.errors import BarcastError
 from core.market.clock import format_time
 from core.models.options import ForecastOptions
 
 if TYPE_CHECKING:
-    from core.forecaster import Forecaster
-    from core.market.bars import Bars
-    from core.models.forecast import Forecast
+    from core import Bars, Evaluation, Forecast, Forecaster
 
-
-_NUMBERS = ("open", "high", "low", "close", "volume", "amount", "spread")
-_MOST_NAMED = 10
-
+_MODELS = "hidformer, kronos-nano, -mini, -small or -base, blend, random-walk, garch"
 _SHOWN_LEVELS = (0.1, 0.5, 0.9)
 _SHOWN_DIGITS = 6
 _DEFAULTS = ForecastOptions()
 
 
-def bars(
-    file: Annotated[Path, typer.Argument(help="A file of bars, gzipped or not.", metavar="FILE")],
-    symbol: Annotated[str | None, typer.Option(help="Name the bars, or pick one of several symbols.")] = None,
-    timeframe: Annotated[str | None, typer.Option(help="Such as H1, where the bars are too few to show it.")] = None,
-    date_order: Annotated[str | None, typer.Option(help="dmy, mdy or ymd, where the dates do not show it.")] = None,
-    decimal: Annotated[str | None, typer.Option(help='"." or ",", where the numbers do not show it.')] = None,
-    as_json: JsonFlag = False,
-) -> None:
-    """Say how a bar file reads."""
-    from core.barfile import inspect_bars
-    from core.market.bars import suspect_bars
-
-    reading = inspect_bars(file, symbol=symbol, timeframe=timeframe, date_order=date_order, decimal=decimal)
-    found = reading.bars
-    facts = {
-        "symbol": found.symbol,
-        "timeframe": str(found.timeframe),
-        "count": len(found),
-        "digits": found.digits,
-        "order": reading.order,
-        "skipped_rows": reading.skipped_rows,
-        "duplicate_rows": reading.duplicate_rows,
-    }
-    ends = {"first": _bar(found, 0), "last": _bar(found, -1)}
-    suspects = suspect_bars(found)
-    if as_json:
-        named = [{"time": format_time(bar.time), "cause": bar.cause} for bar in suspects]
-        print_json(facts | ends | {"columns": reading.columns, "suspect_bars": named})
-        return
-    print_facts({label.replace("_", " ").capitalize(): _shown(value) for label, value in facts.items()})
-    print()
-    sources = reading.columns | {"time": " ".join(map(reading.columns.get, ("date", "clock"), ("", ""))).strip()}
-    if found.amount is not None:
-        sources.setdefault("amount", "(computed)")
-    rows = [[name, sources.get(name), ends["first"][name], ends["last"][name]] for name in ("time", *_NUMBERS)]
-    print_table(["", "Column", "First", "Last"], [list(map(_shown, row)) for row in rows])
-    if suspects:
-        print(f"\nSuspect bars: {len(suspects):,}. Check them against another source.")
-        print(*suspects[:_MOST_NAMED], sep="\n")
-        if len(suspects) > _MOST_NAMED:
-            print("--json lists them all.")
-
-
-def _bar(found: "Bars", at: int) -> dict[str, object]:
-    columns = {name: getattr(found, name) for name in _NUMBERS}
-    numbers = {name: None if column is None else float(column[at]) for name, column in columns.items()}
-    return {"time": format_time(int(found.seconds[at])), **numbers}
-
-
-def _shown(value: object) -> str:
-    text = "-" if value is None else f"{value:.12g}" if isinstance(value, float) else str(value)
-    return "".join(filter(str.isprintable, text))  # names come from the file, and a terminal obeys control characters
-
-
 def forecast(
     bars: Annotated[Path, typer.Option(metavar="FILE", help="A bar file. The forecast follows its last bar.")],
-    model: ModelOption,
+    model: Annotated[str, typer.Option("--model", metavar="MODEL", help=f"{_MODELS}, a hub id or a folder.")],
     tokenizer: TokenizerOption = None,
-    lookback: Annotated[int | None, typer.Option(help="Bars to read. The default depends on the model.")] = None,
-    horizon: Annotated[int | None, typer.Option(help="Bars to forecast. The default depends on the timeframe.")] = None,
+    lookback: LookbackOption = None,
+    horizon: HorizonOption = None,
     context: Annotated[int | None, typer.Option(help="The longest window that Kronos attends to.")] = None,
-    paths: Annotated[int, typer.Option(help="Paths to sample.")] = _DEFAULTS.paths,
+    paths: PathsOption = _DEFAULTS.paths,
     temperature: Annotated[float, typer.Option(help="Below 1 narrows the bands; 0 is greedy.")] = _DEFAULTS.temperature,
     top_k: Annotated[int, typer.Option(help="Keep this many likeliest tokens; 0 keeps all.")] = _DEFAULTS.top_k,
     top_p: Annotated[float, typer.Option(help="Then keep this share of their probability.")] = _DEFAULTS.top_p,
     seed: Annotated[int, typer.Option(help="The same seed gives the same paths.")] = _DEFAULTS.seed,
-    raw: Annotated[bool, typer.Option("--raw", help="The model's own output, as in the reference.")] = False,
+    raw: Annotated[bool, typer.Option("--raw", help="The model's output as its authors compute it.")] = False,
     calibrate: Annotated[
         bool | None,
         typer.Option(
-            help="By default past forecasts correct it: 100, or fewer for a heavy model. --calibrate always takes 100, "
-            "as `run` does. --no-calibrate gives the model's own view at once.",
+            help="By default the errors of 100 past forecasts correct the bands, or of fewer if the model is slow. "
+            "--calibrate always uses 100, as `run` does. --no-calibrate skips the correction.",
             show_default=False,
         ),
     ] = None,
@@ -121,7 +68,7 @@ def forecast(
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write it as CSV.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Forecast the bars that follow a bar file, calibrated by how the model's past forecasts came out."""
+    """Forecast the bars that follow a bar file, corrected by the model's past errors."""
     options = ForecastOptions(
         lookback=lookback,
         horizon=horizon,
@@ -168,11 +115,11 @@ def forecast(
         )
         return
     read = f"{result.lookback} {history.timeframe} bars, up to {format_time(history.last_time)}"
-    bands = "the model's own and not calibrated, so 10% to 90% need not hold 80% of the closes"
+    bands = "not calibrated, so the band from 10% to 90% may not hold 80% of the closes"
     if result.own:
-        bands = f"`close` is calibrated by {learned_from} past forecasts; `own` is the model's own view"
+        bands = f"`close` is calibrated by {learned_from} past forecasts; `own` is the model's uncorrected forecast"
         if not learned_from:
-            bands = "`close` is a random walk's, with no past forecast to calibrate by; `own` is the model's own view"
+            bands = "`close` is a random walk's, as no past forecast could calibrate it; `own` is the model's forecast"
     print_facts({"Model": result.model, "Read": read, "Last close": result.last_close, "Bands": bands})
     print()
     print_table(header, rows)
@@ -185,13 +132,13 @@ def _calibrated(model: "Forecaster", bars: "Bars", options: ForecastOptions, qui
     from core.calibration import calibrated_forecast
 
     learned_from = 0
-    with progress_bar("Calibrating", 1) if sys.stderr.isatty() else nullcontext() as advance:
+    with ProgressBars() as progress:
 
         def on_progress(done: int, total: int) -> None:
             nonlocal learned_from
             learned_from = done
-            if advance:
-                advance(done, "--no-calibrate skips this", total)
+            if sys.stderr.isatty():
+                progress.show("Calibrating", done, total, "--no-calibrate skips this")
 
         return calibrated_forecast(model, bars, options, quick=quick, on_progress=on_progress), learned_from
 
@@ -219,3 +166,60 @@ def _steps(result: "Forecast", times: list[str]) -> tuple[list[str], list[tuple[
 def _decimals(value: float, digits: int = _SHOWN_DIGITS) -> int:
     """Return the decimal places that show `digits` significant digits."""
     return max(0, digits - 1 - math.floor(math.log10(abs(value)))) if value else 0
+
+
+def evaluate(
+    bar_files: Annotated[list[Path], typer.Option("--bars", metavar="FILE", help="A bar file. May be repeated.")],
+    names: Annotated[list[str] | None, typer.Option("--model", metavar="M", help="A model. May be repeated.")] = None,
+    start: Annotated[
+        datetime | None, typer.Option(formats=DATE_FORMATS, metavar="DATE", help="The first bar to score.")
+    ] = None,
+    horizon: Annotated[int, typer.Option(metavar="H", help="Bars to forecast.")] = 12,
+    stride: Annotated[int, typer.Option(min=1, metavar="N", help="Forecast from every Nth bar.")] = 1,
+    include_training: Annotated[
+        bool, typer.Option("--include-training", help="Also score bars that a model was trained on.")
+    ] = False,
+    tokenizer: TokenizerOption = None,
+    cluster: ClusterOption = None,
+    report: ReportOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Score a model's past forecasts, and compare them with a random walk and GARCH."""
+    from bridge.reporting.evaluation import evaluation_page
+    from core.evaluation.request import names_of
+
+    with ProgressBars() as progress:
+        found = core.evaluate(
+            tuple(bar_files),
+            tuple(names or ()),
+            start=start,
+            horizon=horizon,
+            stride=stride,
+            include_training=include_training,
+            tokenizer=tokenizer,
+            cluster=cluster,
+            on_progress=partial(progress.show, "Forecasts"),
+        )
+    with report_written(evaluation_page(found), report, Path("barcast-evaluation.html")) as path:
+        if as_json:
+            verdicts = [names_of(finding) | asdict(verdict) for finding, verdict in found.verdicts.items()]
+            said = {"period": found.period, "verdicts": verdicts, "cautions": found.cautions}
+            print_json(said | {"rows": found.rows(), "report": path})
+            return
+        _print_evaluation(found)
+        if path:
+            print(f"The report is {path}")
+
+
+def _print_evaluation(found: "Evaluation") -> None:
+    from core.evaluation.request import SCORE_COLUMNS, score_cells
+
+    print_paragraphs(*found.paragraphs)
+    rows = (row for row in found.rows() if row["step"] in (1, found.horizon))
+    print_table(
+        ("Market and model", *SCORE_COLUMNS),
+        (["{symbol} {timeframe} {model}".format_map(row), *score_cells(row)] for row in rows),
+    )
+    print(f"\n{found.period}")
+    print("Lower is better for CRPS (the forecast's error, in basis points), for Error (predicting no change scores 1)")
+    print("and for Vol loss (the error in volatility, where garch scores 0).")
