@@ -13,7 +13,7 @@ from pathlib import Path
 
 from bridge.cli.console import print_table
 from bridge.setup import Setup
-from core.models.speed import best_seconds, write_stand_in
+from core.evaluation.speed import best_seconds, write_stand_in
 from tests.rig import Rig
 from tests.synthetic import random_bars, write_export
 

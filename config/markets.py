@@ -58,6 +58,7 @@ class Cron:
         from apscheduler.triggers.cron import CronTrigger
 
         self.expression = expression
+        self._answered = (1, 0)  # the last time asked about, and the answer. A backtest asks at every bar.
         fields = expression.lower().split()
         if len(fields) != 5:
             raise BarcastError('needs five fields: minute, hour, day, month and weekday, as in "0 9 * * mon-fri"')
@@ -79,7 +80,11 @@ class Cron:
 
     def first_from(self, time: ServerTime) -> ServerTime:
         """Return the first moment at or after `time` that the expression names."""
-        return from_datetime(self._trigger.get_next_fire_time(None, datetime.fromtimestamp(time, UTC)))
+        asked, fires = self._answered
+        if not asked <= time <= fires:
+            fires = from_datetime(self._trigger.get_next_fire_time(None, datetime.fromtimestamp(time, UTC)))
+            self._answered = time, fires
+        return fires
 
 
 def _listed(weekday: str) -> str:

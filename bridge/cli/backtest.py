@@ -31,8 +31,7 @@ from core.market.clock import format_time, from_datetime
 
 if TYPE_CHECKING:
     from bridge.backtest import Plan, Result
-    from bridge.journal.history import Summary
-    from bridge.reporting.metrics import Costs
+    from bridge.reporting.metrics import Costs, Summary
     from config.markets import ModelSettings
     from core import Bars, Forecaster
     from strategies.account import Account
@@ -186,10 +185,9 @@ def backtest(
     cluster: ClusterOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Trade bar files with the live engine on a paper account, and say whether there is an edge."""
+    """Test a strategy on bar files, and say if it has an edge. It uses the live engine, on a paper account."""
     from bridge import backtest as backtesting
-    from bridge.backtest import result as figures
-    from bridge.backtest.report import backtest_page
+    from bridge.backtest import report as figures
     from bridge.backtest.run import OUTPUTS, REPORT
     from bridge.backtest.sweep import candidates_from
     from config.loader import load_settings
@@ -200,7 +198,7 @@ def backtest(
     print_remarks(*plan.remarks)
     with ProgressBars() as progress:
         result = backtesting.backtest(plan, out, candidates, cluster, progress.show)
-    with report_written(backtest_page(result), out / REPORT) as report:
+    with report_written(figures.backtest_page(result), out / REPORT) as report:
         if as_json:
             print_json(figures.as_json(result) | {"report": report})
             return
@@ -209,7 +207,7 @@ def backtest(
 
 
 def _print_backtest(result: "Result") -> None:
-    from bridge.backtest import result as figures
+    from bridge.backtest import report as figures
 
     print_paragraphs(f"{result.verdict.headline}. {result.verdict.text}", *result.further_cautions)
     print_table(("", *result.periods), figures.period_rows(result))

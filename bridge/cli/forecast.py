@@ -68,7 +68,7 @@ def forecast(
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write it as CSV.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Forecast the bars that follow a bar file, corrected by the model's past errors."""
+    """Forecast the bars that follow a bar file. The model's past errors correct the bands."""
     options = ForecastOptions(
         lookback=lookback,
         horizon=horizon,
@@ -184,7 +184,7 @@ def evaluate(
     report: ReportOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Score a model's past forecasts, and compare them with a random walk and GARCH."""
+    """Score a model over history, beside a random walk and GARCH."""
     from bridge.reporting.evaluation import evaluation_page
     from core.evaluation.request import names_of
 

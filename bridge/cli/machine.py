@@ -25,8 +25,8 @@ from core.models.options import ForecastOptions
 
 if TYPE_CHECKING:
     from core import Forecaster
+    from core.evaluation.speed import Machine, Timing
     from core.models.kronos.verification import Comparison
-    from core.models.speed import Machine, Timing
 
 
 _USUAL_MODELS = ("hidformer", "kronos-nano", "kronos-small")
@@ -62,9 +62,9 @@ def bench(
     ] = 5,
     as_json: JsonFlag = False,
 ) -> None:
-    """Time the models on this machine, and say how many markets they can keep up with."""
+    """Time the models on this machine. It says how many markets they can keep up with."""
     from config.markets import MAX_MARKETS
-    from core.models.speed import measure_machine, time_markets
+    from core.evaluation.speed import measure_machine, time_markets
 
     timeframe, options = Timeframe.parse(timeframe_name), ForecastOptions(lookback, horizon, paths=paths)
     timings = {}
@@ -93,8 +93,8 @@ def bench(
 def _load(name: str) -> "Forecaster":
     from tempfile import TemporaryDirectory
 
+    from core.evaluation.speed import write_stand_in
     from core.models.kronos.hub import MODELS, short_name
-    from core.models.speed import write_stand_in
 
     if short_name(name) not in MODELS:
         return core.load_model(name)
@@ -105,14 +105,14 @@ def _load(name: str) -> "Forecaster":
 
 
 def _row(name: str, alone: "Timing", together: "Timing", paths: int, within: float, machine: "Machine") -> _Row:
-    each, work = together.seconds / together.markets, together.work
+    each = together.seconds / together.markets
     return _Row(
         name,
         *alone.window,
-        paths=paths if work else None,
+        paths=paths if together.flops else None,
         alone_ms=1000 * alone.seconds,
         together_ms=1000 * each,
-        matrix_share=work.matrix_share(together.seconds, machine) if work else None,
+        matrix_share=together.matrix_share(machine),
         markets=max(1, int(within / each)) if alone.seconds <= within else 0,
     )
 
@@ -129,7 +129,7 @@ def verify(
     bars: Annotated[Path | None, typer.Option(metavar="FILE", help="Use these bars, not made-up ones.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Check that a Kronos model gives the results of its authors' PyTorch code."""
+    """Check a Kronos model against its authors' PyTorch code."""
     from core.models.kronos import Kronos
 
     history = None if bars is None else core.read_bars(bars)

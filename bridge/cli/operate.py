@@ -56,7 +56,7 @@ def run(config: ConfigArgument) -> None:
 
 
 def status(config: ConfigArgument, as_json: JsonFlag = False) -> None:
-    """Show whether Barcast is running, its positions and its latest decisions."""
+    """Show if Barcast runs, its positions and its last decisions."""
     from dataclasses import asdict
 
     from bridge.reporting.status import read_status
@@ -128,7 +128,7 @@ def halt(config: ConfigArgument) -> None:
 
 
 def resume(config: ConfigArgument, reset_peak: ResetPeakFlag = False) -> None:
-    """Trade again after a halt, a flatten, the daily loss limit or the maximum drawdown."""
+    """Trade again after a halt, a flatten or a loss limit. The limits are the daily loss and the drawdown."""
     from bridge.home import Health
     from bridge.live import instances
     from bridge.setup import Setup
@@ -194,7 +194,7 @@ def export(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the files go. They replace an earlier export.")],
     as_json: JsonFlag = False,
 ) -> None:
-    """Write the signals, trades and forecasts of an account or a demo as CSV files, even while it runs."""
+    """Write signals, trades and forecasts as CSV files. It reads a demo, or an account even while that trades."""
     from bridge.home import Home
     from bridge.reporting.sheets import export_home
     from bridge.setup import Setup

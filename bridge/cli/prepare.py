@@ -35,7 +35,7 @@ def init(
         float | None, typer.Option(min=0, help="With --live: your broker's commission for a lot, each way.")
     ] = None,
 ) -> None:
-    """Write a settings file to edit: paper.yaml, or with --live a live.yaml."""
+    """Write a settings file to edit. It is paper.yaml, or with --live a live.yaml."""
     from config.derive import derive_live, markets_moved_to_edge
     from config.loader import PRESETS, load_settings
 
@@ -72,7 +72,7 @@ def _write_new(path: Path, text: str) -> None:
 
 
 def doctor(config: ConfigArgument, test_alerts: TestAlertsFlag = False, as_json: JsonFlag = False) -> None:
-    """Check everything that `run` needs, and say how to fix what fails."""
+    """Check all that `run` needs, and say how to fix what fails."""
     from dataclasses import asdict
 
     from bridge.live.doctor import examine
@@ -112,7 +112,7 @@ def history(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder. [default: history in the home]")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Save each market's closed bars from the terminal, adding to those saved before."""
+    """Save each market's closed bars from the terminal. They add to those saved before."""
     from dataclasses import asdict
 
     from bridge.live.history import save_history
@@ -135,7 +135,7 @@ def bars(
     decimal: Annotated[str | None, typer.Option(help='"." or ",", where the numbers do not show it.')] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show how a bar file is read: its symbol, timeframe, columns and suspect bars."""
+    """Show how a bar file is read, and name its suspect bars."""
     from core.barfile import inspect_bars
     from core.market.bars import suspect_bars
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from core.arrays import Flags, Floats, Ints
 from core.calibration.calibrator import Calibrator, corrected
-from core.evaluation.cache import ForecastCache
+from core.evaluation.cache import ForecastCache, imports_digest
 from core.evaluation.walk import Paths, Walk, Walked
 from core.forecaster import Forecaster
 from core.market.bars import Bars
@@ -96,7 +96,8 @@ class CalibratedRecord:
     ) -> None:
         self._record = record
         self._rows = {bars.seconds.item(end - 1): row for row, (_, end) in enumerate(spans)}
-        key = f"{record.digest} {bars.digest} {calibrator.memory.earns_after} {spans}".encode()
+        code = imports_digest("core.calibration.calibrator", "core.models.blend", stored_by=__name__)
+        key = f"{code} {record.digest} {bars.digest} {calibrator.memory.earns_after} {spans}".encode()
         if arrays := cache.get(key):
             self._made = _Corrections(**arrays)
         else:

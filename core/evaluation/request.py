@@ -15,9 +15,8 @@ from core.evaluation.cache import ForecastCache
 from core.evaluation.study import BASELINES, Finding, study
 from core.evaluation.verdict import FEWEST_OUTCOMES, SkillVerdict, judge, name_suspects
 from core.forecaster import Forecaster
-from core.market.bars import Bars
+from core.market.bars import Bars, wall_clock
 from core.market.clock import ServerTime, format_time
-from core.models.frames import wall_clock
 from core.models.registry import Name, load_model
 
 if TYPE_CHECKING:

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from core.arrays import Flags, Floats, Ints
 from core.errors import BarcastError, install_command
-from core.evaluation.cache import Arrays, ForecastCache
+from core.evaluation.cache import Arrays, ForecastCache, imports_digest
 from core.forecaster import Forecaster, forecast_origins
 from core.market.bars import Bars
 from core.market.hours import bars_to_learn_from
@@ -127,13 +127,15 @@ class Paths:
 class _Chunk:
     model: Forecaster | tuple[str, str | None]  # or how to load it, which is less to send than its weights
     fingerprint: str
+    code: str  # a digest of the source that makes the forecasts
     bars: Bars
     origins: tuple[int, ...]
     options: ForecastOptions
 
     @property
     def key(self) -> bytes:
-        return hashlib.sha256(f"{self.fingerprint} {self.options} {self.origins} {self.bars.digest}".encode()).digest()
+        inputs = f"{self.code} {self.fingerprint} {self.options} {self.origins} {self.bars.digest}"
+        return hashlib.sha256(inputs.encode()).digest()
 
 
 def walk(
@@ -199,9 +201,8 @@ def _chunk(one: Walk, fingerprint: str, first: int, is_portable: bool) -> _Chunk
     origins, timeframe = one.origins[first : first + _chunk_size(one.model)], one.bars.timeframe
     start = max(0, origins[0] - max(one.model.window(timeframe, one.options).lookback, bars_to_learn_from(timeframe)))
     model = one.model.source if is_portable and one.model.source else one.model
-    return _Chunk(
-        model, fingerprint, one.bars[start : origins[-1]], tuple(origin - start for origin in origins), one.options
-    )
+    code, bars = imports_digest(type(one.model).__module__, stored_by=__name__), one.bars[start : origins[-1]]
+    return _Chunk(model, fingerprint, code, bars, tuple(origin - start for origin in origins), one.options)
 
 
 @lru_cache(8)
