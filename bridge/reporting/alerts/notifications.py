@@ -9,6 +9,7 @@ from bridge.home import Health
 from bridge.journal import Journal, SignalNote, views
 from bridge.journal.history import closed_results
 from bridge.mt5.orders import INVALID_FILL, outcome_of
+from bridge.reporting.metrics import trade_of
 from bridge.reporting.wording import format_holding, format_price, format_span
 from core.market.clock import ServerTime, format_time
 from strategies.account import Cause, Fill
@@ -86,13 +87,10 @@ def _exit(fills: list[Fill], currency: str) -> str:
     first, last = fills[0], fills[-1]
     deal = f"{'short' if last.lots > 0 else 'long'} {abs(last.lots):g} {last.symbol} at {format_price(last.price)}"
     if left := round(abs(sum(fill.lots for fill in fills)), 8):
-        return f"Closed part of a position, {deal}: {_net([last]):+,.2f} {currency}, with {left:g} still open"
+        net = last.profit + last.commission + last.swap
+        return f"Closed part of a position, {deal}: {net:+,.2f} {currency}, with {left:g} still open"
     history = f" (from {format_price(first.price)}, held {format_span(last.time - first.time)})" if first.opens else ""
-    return f"Closed {deal}: {_net(fills):+,.2f} {currency} in all{history}"
-
-
-def _net(fills: list[Fill]) -> float:
-    return sum(fill.profit + fill.commission + fill.swap for fill in fills)
+    return f"Closed {deal}: {trade_of(fills).profit:+,.2f} {currency} in all{history}"
 
 
 @dataclass(frozen=True)

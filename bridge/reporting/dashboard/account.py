@@ -8,9 +8,9 @@ import numpy as np
 
 from bridge.home import Health
 from bridge.journal import Journal, views
-from bridge.journal.history import closed_results
+from bridge.journal.history import closed_results, equity_readings
 from bridge.reporting.dashboard.subject import Subject
-from bridge.reporting.metrics import Trade, trade_of
+from bridge.reporting.metrics import Trade, drawdowns, trade_of
 from core.arrays import Floats, Ints
 from core.market.clock import MINUTE, ServerTime
 
@@ -39,7 +39,7 @@ def read_history(subject: Subject) -> History:
         return History(
             times,
             equity,
-            _drawdowns(times, equity, transfers),
+            _drawdowns_without_transfers(times, equity, transfers),
             count=len(closed),
             won=sum(net > 0 for net in closed.values()),
             net=sum(closed.values()),
@@ -48,7 +48,7 @@ def read_history(subject: Subject) -> History:
 
 
 def _readings(journal: Journal, health: Health) -> tuple[Ints, Floats]:
-    readings = dict(journal.query("SELECT time, equity FROM equity ORDER BY time"))
+    readings = dict(equity_readings(journal))
     account, now = health.account, health.server_time
     # Until its deal comes, a withdrawal looks like a loss.
     if account and not account.unexplained and now and now >= max(readings, default=0):
@@ -56,7 +56,7 @@ def _readings(journal: Journal, health: Health) -> tuple[Ints, Floats]:
     return np.array(list(readings), np.int64), np.array(list(readings.values()), np.float64)
 
 
-def _drawdowns(times: Ints, equity: Floats, transfers: Iterable[tuple[ServerTime, float]]) -> Floats:
+def _drawdowns_without_transfers(times: Ints, equity: Floats, transfers: Iterable[tuple[ServerTime, float]]) -> Floats:
     """Follow one unit of money from each reading to the next, with the transfers taken out."""
     before, after = np.append(equity[:1], equity[:-1]), equity.copy()
     changes = after - before
@@ -69,8 +69,8 @@ def _drawdowns(times: Ints, equity: Floats, transfers: Iterable[tuple[ServerTime
             before[first_with_it] += amount
         else:
             after[first_with_it] -= amount
-    growth = np.cumprod(np.divide(after, before, out=np.ones_like(before), where=before > 0))
-    return np.asarray(1 - growth / np.maximum.accumulate(growth))
+    growth: Floats = np.divide(after, before, out=np.ones_like(before), where=before > 0)
+    return drawdowns(growth.cumprod())
 
 
 def _readings_near(times: Ints, time: ServerTime) -> range:

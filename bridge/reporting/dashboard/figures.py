@@ -12,9 +12,8 @@ from markupsafe import Markup, escape
 from bridge.journal.views import EntryState
 from bridge.reporting.dashboard.account import History
 from bridge.reporting.dashboard.market import MarketView, TrackRecord
-from bridge.reporting.plots import outline
+from bridge.reporting.plots import equity_plot, line, time_line
 from bridge.reporting.wording import format_holding, format_minute, format_price
-from core.arrays import Floats, Ints
 from core.market.clock import format_time
 from core.models.charts import (
     FALLING,
@@ -105,11 +104,11 @@ def outcomes(record: TrackRecord | None, candles: int) -> Figure | None:
     band = {"fill": "tonexty", "fillcolor": "rgba(59,127,240,0.25)", "legendgroup": "band"}
     misses = {"x": np.array(x)[is_outside].tolist(), "mode": "markers", "marker": {"color": FALLING, "size": 6}}
     traces = [
-        _line("80% band, low", x, low, FORECAST, 0) | {"showlegend": False, "legendgroup": "band"},
-        _line("80% band", x, high, FORECAST, 0) | band,
-        _line("Median", x, median, FORECAST, 1),
-        _line("Close", x, closes, _GREY, 1.8) | {"meta": "ink"},
-        _line("Outside the band", x, closes[is_outside], FALLING, 0) | misses | {"hoverinfo": "skip"},
+        line("80% band, low", x, low, FORECAST, 0) | {"showlegend": False, "legendgroup": "band"},
+        line("80% band", x, high, FORECAST, 0) | band,
+        line("Median", x, median, FORECAST, 1),
+        line("Close", x, closes, _GREY, 1.8) | {"meta": "ink"},
+        line("Outside the band", x, closes[is_outside], FALLING, 0) | misses | {"hoverinfo": "skip"},
     ]
     spelling = dict.fromkeys(("tickformat", "hoverformat"), f",.{decimals}f")
     axes = {"xaxis": time_axis(times) | {"range": [-1, len(x)]}, "yaxis": spelling}
@@ -122,8 +121,8 @@ def scores(record: TrackRecord | None) -> Figure | None:
     times, skill = record.bars.time[record.targets][-len(coverage) :], record.rolling_skill
     x, percent = time_labels(times), {"tickformat": ".1~%", "hoverformat": ".1%", "nticks": 4}
     traces = [
-        _line("Coverage of the 80% band", x, coverage, FORECAST, 1.8),
-        _line("Skill over a random walk", x[len(x) - len(skill) :], skill, SAMPLED, 1.8) | {"yaxis": "y2"},
+        line("Coverage of the 80% band", x, coverage, FORECAST, 1.8),
+        line("Skill over a random walk", x[len(x) - len(skill) :], skill, SAMPLED, 1.8) | {"yaxis": "y2"},
     ]
     layout = {
         "xaxis": time_axis(times) | {"anchor": "y2"},
@@ -137,17 +136,11 @@ def scores(record: TrackRecord | None) -> Figure | None:
 def equity(history: History) -> Figure | None:
     if len(history.times) < 2:
         return None
-    times, fill = history.times, {"yaxis": "y2", "fill": "tozeroy", "fillcolor": "rgba(224,82,74,0.18)"}
-    traces = [
-        _thinned("Equity", times, history.equity.round(2), FORECAST, 1.8),
-        _thinned("Drawdown", times, -history.drawdowns.round(5), FALLING, 1) | fill,
-    ]
-    layout = {
-        "xaxis": {"type": "date", "anchor": "y2", "nticks": 6, "tickangle": 0, "hoverformat": "%Y-%m-%d %H:%M"},
-        "yaxis": {"domain": [0.32, 1], "tickformat": ",~f", "hoverformat": ",.2f"},
-        "yaxis2": {"domain": [0, 0.24], "tickformat": ".2~%", "hoverformat": ".2%", "nticks": 3},
-    }
-    return {"data": traces, "layout": layout}
+    curve = time_line("Equity", history.times, history.equity.round(2), FORECAST, 1.8)
+    figure = equity_plot([curve], history.times, history.drawdowns)
+    figure["layout"]["xaxis"] |= {"nticks": 6, "hoverformat": "%Y-%m-%d %H:%M"}
+    figure["layout"]["yaxis"] |= {"tickformat": ",~f", "hoverformat": ",.2f"}
+    return figure
 
 
 def _fill_markers(view: MarketView, places: list[str]) -> list[Figure]:
@@ -179,13 +172,3 @@ def _levels(view: MarketView) -> Iterator[tuple[str, float, str]]:
 def _level(value: float, colour: str, dash: str) -> Figure:
     across = {"type": "line", "xref": "paper", "x0": 0, "x1": 1}
     return across | {"y0": value, "y1": value, "line": {"color": colour, "width": 1, "dash": dash}}
-
-
-def _line(name: str, x: list[str], values: Floats, colour: str, width: float) -> Figure:
-    points = {"x": x, "y": [float(f"{value:.10g}") for value in values.tolist()]}
-    return {"type": "scatter", "mode": "lines", "name": name, "line": {"color": colour, "width": width}} | points
-
-
-def _thinned(name: str, times: Ints, values: Floats, colour: str, width: float) -> Figure:
-    kept = outline(values)
-    return _line(name, [format_time(time) for time in times[kept].tolist()], values[kept], colour, width)
