@@ -59,7 +59,10 @@ def _digest(sources: Iterable[Path]) -> str:
 
 
 class ForecastCache:
-    """Losing any of it costs only time, so an unreadable or unwritable entry is simply made again."""
+    """A key must name all that its entry depends on, code included.
+
+    Losing an entry costs only time, so an unreadable or unwritable one is simply made again.
+    """
 
     def __init__(self, folder: Path | None = None, most_bytes: int = MOST_BYTES) -> None:
         self._most_bytes = most_bytes
@@ -98,4 +101,4 @@ class ForecastCache:
                     path.unlink()
 
     def _path(self, key: bytes) -> Path:
-        return self.folder / f"{hashlib.sha256(code_digest('core').encode() + key).hexdigest()}.forecasts"
+        return self.folder / f"{hashlib.sha256(key).hexdigest()}.forecasts"

@@ -21,7 +21,7 @@ _LEAST_TOTAL, _MOST_TOTAL = 1e-20, 1e25
 # cut once into panels that fit the processor's cache, and each product is made of pieces that need no repacking.
 _PANEL_WIDTH = 64
 _CACHE_LINE_FLOATS = 16
-# With AVX-512, OpenBLAS multiplies in place up to a million multiplications.
+# With AVX-512, OpenBLAS multiplies in place up to a million multiplications, and a numba kernel is no faster.
 _IN_PLACE_KERNELS = ("SkylakeX", "Cooperlake", "SapphireRapids")
 _IN_PLACE_SIZE = 1_000_000
 _IN_PLACE_TOKENS = 16

@@ -22,7 +22,7 @@ _PATHS_AT_ONCE = 128
 _BARS_AT_ONCE = 512
 _SAMPLING_FLOATS = 32 << 20  # for each market
 _DECODING_FLOATS = 1 << 20
-# Multiplications in a layer. With less to do, a thread mostly waits for Python's lock.
+# Multiplications in a layer. With less to do, as in a step of a few paths, waking a thread costs what it saves.
 _WORK_FOR_A_THREAD = 28 << 20
 _COST_OF_REPACKING = 5  # for a few tokens, in times the work
 _FEWEST_TOKENS_FOR_A_THREAD = 32

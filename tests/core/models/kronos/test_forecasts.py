@@ -6,12 +6,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from core import BarcastError, Timeframe
+from benchmarks.kronos import streamed_bytes
+from core import BarcastError, Timeframe, load_model
 from core.market.bars import PRICES
 from core.models.kronos import Kronos, parallel
 from core.models.kronos.forecaster import repair
 from core.models.kronos.sampling import Sampler
 from core.models.options import ForecastOptions
+from tests.checkpoints import write_random_checkpoint
 from tests.synthetic import random_bars, weekday_times
 
 BARS = random_bars(200)
@@ -150,3 +152,17 @@ def test_default_window_is_the_papers_cut_to_the_context(model, timeframe, conte
 def test_impossible_requests_are_refused(model, options, message):
     with pytest.raises(BarcastError, match=message):
         model.forecast(BARS, **options)
+
+
+def test_flops_are_as_counted_by_hand(tmp_path):
+    sizes = {"n_layers": 1, "d_model": 8, "ff_dim": 4, "s1_bits": 2, "s2_bits": 3, "n_enc_layers": 1, "n_dec_layers": 1}
+    model = load_model(write_random_checkpoint(tmp_path, **sizes))
+    token, heads, pair = 4 * 64 + 3 * 32 + 2 * 64, 64 + 8 * 4 + 8 * 8, 16  # multiplications
+    history, draws = 3 * token + (1 + 2 + 3) * pair, 5 * (2 * heads + (3 + 4) * pair)
+    growing = model.flops(Timeframe.H1, ForecastOptions(3, 2, paths=5))
+    assert growing == 2 * (history + 5 * (token + 4 * pair) + draws)
+
+    again, draws = 2 * token + (1 + 2) * pair, 5 * (2 * heads + (3 + 3) * pair)
+    sliding = model.flops(Timeframe.H1, ForecastOptions(3, 2, context=3, paths=5))
+    assert sliding == 2 * (history + again + 5 * (token + 3 * pair) + draws)
+    assert streamed_bytes(tmp_path, horizon=2) == 4 * 2 * (token + heads)
