@@ -1,35 +1,51 @@
-"""A whole backtest, from a plan to the files in its folder.
+"""A whole backtest, from a plan to its result and the files in its folder."""
 
-The CSV files of a replay.
-"""
-
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from bridge.backtest.performance import Performance, equity_curve, measure, read_trades
 from bridge.backtest.plan import Plan
 from bridge.backtest.playing import OnProgress, inputs_of, play, with_forecasts
-from bridge.backtest.result import Result, conclude
-from bridge.backtest.sweep import Candidate, sweep
+from bridge.backtest.sweep import Candidate, Sweep, sweep
+from bridge.backtest.verdict import Verdict, find_cautions, judge
 from bridge.expert.signals import write_tester_file
 from bridge.home import Home, exclusively
 from bridge.journal import BacktestJournal, Journal, ReplayProgress
-from bridge.reporting.metrics import Trade
+from bridge.reporting.metrics import Summary, Trade, summarise
 from bridge.reporting.pages import refuse_other_page
 from bridge.reporting.sheets import SHEETS, MarketDetails, export_journal, refuse_stranger, refuse_strangers
 from core.errors import BarcastError
+from core.market.clock import ServerTime, format_time
+from strategies.account import Account
 
 JOURNAL = "backtest.sqlite"
 TESTER, REPORT = "tester.replay", "report.html"
 OUTPUTS = (*SHEETS, TESTER, REPORT)
 
 
-def export_replay(journal: Journal, plan: Plan, trades: Iterable[Trade], folder: Path) -> dict[str, int]:
-    markets = {}
-    for track in plan.tracks:
-        window = track.model.window(track.bars.timeframe, (track.chosen.model or plan.settings.model).options)
-        markets[track.bars.symbol] = MarketDetails(track.model, track.recording.contract.digits, window.horizon)
-    return export_journal(journal, trades, markets, folder)
+@dataclass(frozen=True, eq=False)
+class Result:
+    plan: Plan
+    summary: Summary
+    account: Account
+    whole: Performance
+    unseen: Performance | None  # after the models' training data. It is `whole` if no bar was among those.
+    verdict: Verdict
+    cautions: tuple[str, ...]  # to be read with the verdict
+    sweep: Sweep | None
+
+    @property
+    def further_cautions(self) -> list[str]:
+        """Those that the verdict does not give itself."""
+        return [caution for caution in self.cautions if caution not in self.verdict.text]
+
+    @property
+    def periods(self) -> dict[str, Performance]:
+        if self.unseen is self.whole:
+            return {"Backtest": self.whole}
+        after = {"After training": self.unseen} if self.unseen else {}
+        return after | {"With training period": self.whole}
 
 
 def backtest(
@@ -51,7 +67,7 @@ def backtest(
         try:
             _clear_unless_unfinished(plan, folder)
             with BacktestJournal(folder / JOURNAL) as journal:
-                result = conclude(plan, journal, play(plan, journal, on_progress), swept)
+                result = _conclude(plan, journal, play(plan, journal, on_progress), swept)
                 export_replay(journal, plan, result.whole.trades, folder)
                 write_tester_file(journal, folder / TESTER)
         except OSError as error:
@@ -59,6 +75,49 @@ def backtest(
                 f"Cannot write {error.filename or folder}: {error.strerror}. Close it if a spreadsheet has it open."
             ) from None
     return result
+
+
+def export_replay(journal: Journal, plan: Plan, trades: Iterable[Trade], folder: Path) -> dict[str, int]:
+    markets = {}
+    for track in plan.tracks:
+        window = track.model.window(track.bars.timeframe, (track.chosen.model or plan.settings.model).options)
+        markets[track.bars.symbol] = MarketDetails(track.model, track.recording.contract.digits, window.horizon)
+    return export_journal(journal, trades, markets, folder)
+
+
+def _conclude(plan: Plan, journal: Journal, account: Account, sweep: Sweep | None) -> Result:
+    equity, trades, cutoff = equity_curve(journal, plan), read_trades(journal, plan, account), plan.trained_until
+    whole = measure(plan, equity, trades, plan.begins)
+    unseen: Performance | None = whole
+    if cutoff is not None and cutoff >= plan.begins:
+        unseen = measure(plan, equity, trades, cutoff + 1) if cutoff < plan.ends else None
+    found = find_cautions(plan, journal)
+    verdict, cautions = judge(unseen, plan.currency, found), (*found, *_on_sweep(sweep, cutoff), *_on_training(plan))
+    return Result(plan, summarise(journal), account, whole, unseen, verdict, cautions, sweep)
+
+
+def _on_sweep(sweep: Sweep | None, cutoff: ServerTime | None) -> Iterator[str]:
+    if sweep is None:
+        return
+    best, count = sweep.trials[0], len(sweep.trials)
+    seen = ", which reach into the training period" if cutoff is not None and cutoff >= sweep.begins else ""
+    yield (
+        f"The sweep chose {best.candidate} on the bars before {format_time(sweep.split)}{seen}. There its Sharpe "
+        f"ratio was {best.sharpe:z.2f}, which is {'more' if sweep.p_value < 0.05 else 'no more'} than luck gives the "
+        f"best of {count} trial{'s' * (count > 1)} (p = {sweep.p_value:.3f}). "
+        "All other figures are from the later bars alone."
+    )
+
+
+def _on_training(plan: Plan) -> Iterator[str]:
+    for model in {model.name: model for model in plan.models}.values():
+        if (seen := model.saw(plan.begins)) is None:
+            yield f"{model.name} does not say what it was trained on, so it may have seen these bars."
+        elif seen and model.trained_until is not None:
+            yield (
+                f"The training period of {model.name} runs to {format_time(model.trained_until)}. "
+                "Results up to then are no evidence, and the verdict leaves them out."
+            )
 
 
 def _refuse_others_files(folder: Path) -> None:

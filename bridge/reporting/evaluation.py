@@ -1,6 +1,5 @@
 """An evaluation's report."""
 
-from dataclasses import dataclass
 from itertools import groupby
 from operator import attrgetter
 
@@ -10,18 +9,12 @@ from core.evaluation.request import SCORE_COLUMNS, Evaluation, score_cells, scor
 from core.evaluation.verdict import EDGE, NO_EDGE, NO_EVIDENCE, NO_VERDICT, TOO_LITTLE
 
 
-@dataclass(frozen=True)
-class _Market:
-    name: str
-    rows: list[list[str]]
-
-
 def evaluation_page(evaluation: Evaluation) -> str:
     markets, plots = [], {}
     for number, (bars, group) in enumerate(groupby(evaluation.findings, attrgetter("bars"))):
         findings = list(group)
         rows = (row for one in findings for row in score_rows(one) if row["step"] in (1, evaluation.horizon))
-        markets.append(_Market(bars.market, [[row["model"], *score_cells(row)] for row in rows]))
+        markets.append((bars.market, [[row["model"], *score_cells(row)] for row in rows]))
         scores = [(one.model.name, one.published) for one in findings]
         rivals = [(name, one.against_garch) for name, one in scores if name != "garch"]
         plots[f"skill-{number}"] = steps_plot(rivals, 0)

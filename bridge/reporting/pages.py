@@ -1,7 +1,4 @@
-"""One forecast as a page.
-
-Pages that need no other file and no network, and their way to the disk.
-"""
+"""HTML pages that need no other file and no network: rendering and saving them, and the page of one forecast."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress

@@ -114,10 +114,9 @@ def write_forecast(forecast: Forecast, bars: Bars, model: Forecaster, path: Path
     """Write one forecast that follows `bars`."""
     means, own = forecast.mean[:, forecast.columns.index("close")], forecast.own or forecast
     arrays = (forecast.times.astype("<i8"), means, forecast.quantiles, own.quantiles)
-    one = history.StoredForecast(
-        bars.last_time, forecast.model, forecast.last_close, *(a.ravel().tolist() for a in arrays)
-    )
-    rows = _forecast_rows(bars.symbol, bars.timeframe.name, MarketDetails(model), [one], [])
+    lists = (array.ravel().tolist() for array in arrays)
+    stored = history.StoredForecast(bars.last_time, forecast.model, forecast.last_close, *lists)
+    rows = _forecast_rows(bars.symbol, bars.timeframe.name, MarketDetails(model), [stored], [])
     write_sheet(path, SHEETS["forecasts.csv"], rows)
 
 

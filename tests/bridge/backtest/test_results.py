@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bridge.backtest.report import backtest_page
-from bridge.backtest.result import as_json
+from bridge.backtest.report import as_json, backtest_page
 from bridge.reporting.pages import save_as
 from strategies.strategy import Strategy
 from tests.bridge.backtest.conftest import time_of
