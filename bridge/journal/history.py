@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import groupby, starmap
 from operator import attrgetter
 from statistics import fmean, stdev
-from struct import unpack
+from struct import Struct
 from typing import Any, ClassVar, NamedTuple
 
 from bridge.journal.database import Database
@@ -184,8 +185,9 @@ def stored_forecasts(journal: Database, symbol: str, timeframe: str) -> Iterator
         FROM forecasts WHERE symbol = ? AND timeframe = ? AND bar_time > ? ORDER BY bar_time LIMIT ?"""
     bar_time = -(1 << 62)
     while rows := journal.query(sql, (symbol, timeframe, bar_time, _FORECASTS_AT_ONCE)):
-        for bar_time, model, last_close, times, *prices in rows:
-            yield StoredForecast(bar_time, model, last_close, _numbers(times, "q"), *map(_numbers, prices))
+        for bar_time, model, last_close, times, means, quantiles, own in rows:
+            steps = _numbers(times, "q"), _numbers(means), _numbers(quantiles), _numbers(own)
+            yield StoredForecast._make((bar_time, model, last_close, *steps))
 
 
 def bar_closes(journal: Database, symbol: str, timeframe: str) -> list[tuple[ServerTime, float]]:
@@ -194,4 +196,9 @@ def bar_closes(journal: Database, symbol: str, timeframe: str) -> list[tuple[Ser
 
 
 def _numbers(blob: bytes, kind: str = "d") -> tuple[Any, ...]:
-    return unpack(f"<{len(blob) // 8}{kind}", blob)
+    return _layout(len(blob), kind).unpack(blob)
+
+
+@cache
+def _layout(size: int, kind: str) -> Struct:
+    return Struct(f"<{size // 8}{kind}")

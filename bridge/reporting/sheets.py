@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import chain, count
+from itertools import chain, islice
 from pathlib import Path
 
 from bridge.home import Home
@@ -42,7 +42,7 @@ _SAW = {True: "yes", False: "no", None: "unknown"}
 # Much of Europe's Excel splits at semicolons, and then a cell also starts after one, or after a line break.
 _FORMULA = re.compile(r"""[;\t\r\n](?=[^\S\t\r\n]*+"*+[-=+@])""")
 _NEEDS_QUOTES = re.compile(r'[,"\r\n]')
-_START_BYTES = 8192
+_START_BYTES, _ROWS_AT_ONCE = 8192, 1000
 
 
 @dataclass(frozen=True)
@@ -95,19 +95,26 @@ def refuse_strangers(folder: Path) -> None:
         refuse_stranger(folder / name, columns)
 
 
-def write_sheet(path: Path, columns: Sequence[str], rows: Iterable[str]) -> int:
+def write_sheet(path: Path, columns: Sequence[str], rows: Iterator[str]) -> int:
     """Return the number of rows. The file appears whole or not at all."""
     refuse_stranger(path, columns)
-    numbers = count()
-    lines = (f"{row}\r\n".encode() for row, _ in zip(chain([",".join(columns)], rows), numbers, strict=False))
+    count = 0
+
+    def blocks() -> Iterator[bytes]:
+        nonlocal count
+        yield f"{','.join(columns)}\r\n".encode()
+        while block := list(islice(rows, _ROWS_AT_ONCE)):
+            count += len(block)
+            yield "\r\n".join([*block, ""]).encode()
+
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        replace_file(path, lines, shared=True)
+        replace_file(path, blocks(), shared=True)
     except OSError as error:
         raise BarcastError(
             f"Cannot write {path}: {error.strerror}. Check the folder, and close the file if a spreadsheet has it open."
         ) from None
-    return next(numbers) - 1
+    return count
 
 
 def write_forecast(forecast: Forecast, bars: Bars, model: Forecaster, path: Path) -> None:
