@@ -57,7 +57,7 @@ def test_results_are_printed_although_the_report_cannot_be_written(run, monkeypa
 
     monkeypatch.setattr(Path, "open", read_only)
     usual = run(command, "--json")
-    assert (usual.exit_code, "Give --report another place" in usual.stderr) == (0, True)
+    assert (usual.exit_code, "Use --report to choose another place" in usual.stderr) == (0, True)
     for result in (chosen, usual):
         assert (json.loads(result.stdout)["report"], key in json.loads(result.stdout)) == (None, True)
 
