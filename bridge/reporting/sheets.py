@@ -120,9 +120,9 @@ def write_sheet(path: Path, columns: Sequence[str], rows: Iterator[str]) -> int:
 def write_forecast(forecast: Forecast, bars: Bars, model: Forecaster, path: Path) -> None:
     """Write one forecast that follows `bars`."""
     means, own = forecast.mean[:, forecast.columns.index("close")], forecast.own or forecast
-    arrays = (forecast.times.astype("<i8"), means, forecast.quantiles, own.quantiles)
-    lists = (array.ravel().tolist() for array in arrays)
-    stored = history.StoredForecast(bars.last_time, forecast.model, forecast.last_close, *lists)
+    steps = forecast.times.astype("<i8"), means, forecast.quantiles.ravel(), own.quantiles.ravel()
+    head = bars.last_time, forecast.model, forecast.last_close
+    stored = history.StoredForecast._make((*head, *(array.tolist() for array in steps)))
     rows = _forecast_rows(bars.symbol, bars.timeframe.name, MarketDetails(model), [stored], [])
     write_sheet(path, SHEETS["forecasts.csv"], rows)
 
