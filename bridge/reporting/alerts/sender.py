@@ -140,14 +140,14 @@ class Attempt:
 
 
 @dataclass(frozen=True)
-class Letter:
+class Queued:
     notice: Notice
     posted_utc: float
 
 
 @dataclass
 class Outbox:
-    waiting: list[Letter] = field(default_factory=list)
+    waiting: list[Queued] = field(default_factory=list)
     lost: int = 0  # since the last message that arrived
     spent_until_utc: float = 0.0  # when the whole burst is available again
 
@@ -156,7 +156,7 @@ class Outbox:
 class _Delivery:
     attempt: Attempt
     begun: float
-    letters: list[Letter]
+    batch: list[Queued]
     lost: int
 
 
@@ -174,11 +174,11 @@ class Sender:
         if not notices:
             return
         self._last_posted = now = self._stopwatch.elapsed()
-        if len(self._outbox.waiting) == (len(self._delivery.letters) if self._delivery else 0):
+        if len(self._outbox.waiting) == (len(self._delivery.batch) if self._delivery else 0):
             self._first_posted = now
         if any(notice.kind is Kind.HALT for notice in notices):
             self._retry_at = now
-        self._outbox.waiting += [Letter(notice, self._stopwatch.utc()) for notice in notices]
+        self._outbox.waiting += [Queued(notice, self._stopwatch.utc()) for notice in notices]
 
     def collect(self, wait_seconds: float = 0) -> None:
         """See what has become of the message that is under way."""
@@ -194,7 +194,7 @@ class Sender:
             return
         if self._failures:
             log.info("Alerts reach %s again.", self._service.name)
-        self._remove(delivery.letters)
+        self._remove(delivery.batch)
         outbox, self._failures = self._outbox, 0
         outbox.lost -= delivery.lost
         # No debt is run up, or a row of halts would hold back the trouble that follows them.
@@ -207,7 +207,7 @@ class Sender:
         if self._delivery or not self._outbox.waiting or not self._is_due(is_last_chance):
             return
         waiting, lost = self._outbox.waiting, self._outbox.lost
-        message, places = compose(title, [letter.notice for letter in waiting], lost, self._service.fits)
+        message, places = compose(title, [queued.notice for queued in waiting], lost, self._service.fits)
         attempt = Attempt(partial(self._service.send, message))
         self._delivery = _Delivery(attempt, self._stopwatch.elapsed(), [waiting[place] for place in places], lost)
 
@@ -226,7 +226,7 @@ class Sender:
         outbox, now, utc = self._outbox, self._stopwatch.elapsed(), self._stopwatch.utc()
         self._hung = [attempt for attempt in self._hung if not attempt.is_over()]
         outbox.spent_until_utc = min(outbox.spent_until_utc, self._most_spent(utc))  # the PC's clock may go back
-        has_halt = any(letter.notice.kind is Kind.HALT for letter in outbox.waiting)
+        has_halt = any(queued.notice.kind is Kind.HALT for queued in outbox.waiting)
         # One message is held in reserve, to say that Barcast has stopped.
         is_allowed = has_halt or outbox.spent_until_utc - utc <= (BURST - 1 + is_last_chance) * self._spacing
         is_gathered = (
@@ -244,7 +244,7 @@ class Sender:
         # Apprise reports one bad recipient as a failure, and the others get the message again with every try.
         if self._service.has_many_recipients and self._failures > len(_PAUSES):
             self._failures = 0
-            self._lose(delivery.letters)
+            self._lose(delivery.batch)
 
     def _drop_surplus(self) -> None:
         """Halts are never too old, and the last to make room."""
@@ -255,10 +255,10 @@ class Sender:
         by_worth = sorted(waiting, key=lambda one: (one.notice.kind in _HALTS, one.notice.kind is not Kind.FILL))
         self._lose(by_worth[:-MOST_WAITING])
 
-    def _lose(self, letters: list[Letter]) -> None:
-        self._remove(letters)
-        self._outbox.lost += len(letters)
+    def _lose(self, batch: list[Queued]) -> None:
+        self._remove(batch)
+        self._outbox.lost += len(batch)
 
-    def _remove(self, letters: list[Letter]) -> None:
-        gone = set(map(id, letters))  # two fills can read the same
-        self._outbox.waiting[:] = [letter for letter in self._outbox.waiting if id(letter) not in gone]
+    def _remove(self, batch: list[Queued]) -> None:
+        gone = set(map(id, batch))  # two fills can read the same
+        self._outbox.waiting[:] = [queued for queued in self._outbox.waiting if id(queued) not in gone]

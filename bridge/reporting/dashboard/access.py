@@ -75,7 +75,7 @@ class Answer(Enum):
     TOO_MANY = auto()
 
 
-class Doorkeeper:
+class PasswordCheck:
     """After too many wrong guesses it refuses the right one too, or guessing could go on."""
 
     def __init__(self, password: str, clock: Callable[[], float] = time.monotonic) -> None:

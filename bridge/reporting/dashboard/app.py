@@ -21,7 +21,7 @@ from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
 from bridge.reporting.dashboard import figures
-from bridge.reporting.dashboard.access import GUESSING_SECONDS, Access, Answer, Doorkeeper
+from bridge.reporting.dashboard.access import GUESSING_SECONDS, Access, Answer, PasswordCheck
 from bridge.reporting.dashboard.account import read_history
 from bridge.reporting.dashboard.market import MOST_CANDLES, ROLLING, Choice, read_market
 from bridge.reporting.dashboard.overview import read_overview
@@ -49,10 +49,10 @@ def create_app(subject: Subject, access: Access) -> Flask:
     # On Windows these come from the registry, which may call a script plain text. A browser would then refuse it.
     for suffix, kind in {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}.items():
         mimetypes.add_type(kind, suffix)
-    app, doorkeeper = Flask(__name__), Doorkeeper(access.password)
+    app, password_check = Flask(__name__), PasswordCheck(access.password)
     app.jinja_env.filters.update(figures.FILTERS)
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
-    app.before_request(lambda: _refusal(access, doorkeeper))
+    app.before_request(lambda: _refusal(access, password_check))
     app.after_request(_finished)
     app.register_error_handler(BarcastError, lambda error: _text(503, str(error)))
     app.register_error_handler(HTTPException, lambda error: _text(error.code, error.description))
@@ -123,7 +123,7 @@ def create_app(subject: Subject, access: Access) -> Flask:
     return app
 
 
-def _refusal(access: Access, doorkeeper: Doorkeeper) -> Response | None:
+def _refusal(access: Access, password_check: PasswordCheck) -> Response | None:
     if not access.answers_to(request.headers.get("Host", "")):
         return _text(421, "Barcast does not answer to this name. If it is yours, list it under `dashboard.names`.")
     if request.method not in ("GET", "HEAD"):
@@ -133,7 +133,9 @@ def _refusal(access: Access, doorkeeper: Doorkeeper) -> Response | None:
         remedy = f"Behind a proxy the dashboard needs a password. Put one in {DASHBOARD_PASSWORD_VARIABLE}."
         return _text(403, remedy) if is_proxied else None
     given = request.authorization
-    answer = doorkeeper.judge(given.password, request.remote_addr or "") if given and given.password else Answer.WRONG
+    answer = (
+        password_check.judge(given.password, request.remote_addr or "") if given and given.password else Answer.WRONG
+    )
     if answer is Answer.TOO_MANY:
         return _text(429, "Too many wrong passwords. Wait a minute.", {"Retry-After": str(GUESSING_SECONDS)})
     challenge = {"WWW-Authenticate": 'Basic realm="Barcast", charset="UTF-8"'}

@@ -75,12 +75,12 @@ def test_doctor_sends_a_test_only_when_asked_and_names_the_service_that_fails(ba
     assert TOKEN not in result.stdout + result.stderr
 
 
-def test_without_alerts_apprise_is_not_imported_and_old_news_is_forgotten(config, tmp_path):
-    (memory := tmp_path / "barcast-paper/alerts.json").parent.mkdir()
-    memory.write_text("{}")
+def test_without_alerts_apprise_is_not_imported_and_old_notices_are_forgotten(config, tmp_path):
+    (state := tmp_path / "barcast-paper/alerts.json").parent.mkdir()
+    state.write_text("{}")
     program = (
-        "import pathlib, sys; from bridge.alerts.watcher import Setup, alerting\n"
+        "import pathlib, sys; from bridge.reporting.alerts.watcher import Setup, alerting\n"
         "with alerting(Setup.read(pathlib.Path(sys.argv[1]))): print({'apprise', 'requests'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program, config()], cwd=ROOT, text=True) == "set()\n"
-    assert not memory.exists()
+    assert not state.exists()

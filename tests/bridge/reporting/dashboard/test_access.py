@@ -8,7 +8,7 @@ import pytest
 from pydantic import ValidationError
 
 from bridge.home import Home
-from bridge.reporting.dashboard.access import Access, Answer, Doorkeeper
+from bridge.reporting.dashboard.access import Access, Answer, PasswordCheck
 from bridge.reporting.dashboard.app import create_app
 from bridge.reporting.dashboard.subject import Subject
 from config.markets import MarketSettings
@@ -75,10 +75,10 @@ def test_five_wrong_guesses_shut_out_even_the_right_one(client_for):
 
 def test_guesses_from_many_addresses_add_up_and_lapse_after_a_minute():
     now, clients = 0, map(str, count())
-    doorkeeper = Doorkeeper(PASSWORD, lambda: now)
-    assert [doorkeeper.judge("no", next(clients)) for _ in range(51)] == [Answer.WRONG] * 50 + [Answer.TOO_MANY]
+    password_check = PasswordCheck(PASSWORD, lambda: now)
+    assert [password_check.judge("no", next(clients)) for _ in range(51)] == [Answer.WRONG] * 50 + [Answer.TOO_MANY]
     now = 60
-    assert doorkeeper.judge(PASSWORD, "0") is Answer.RIGHT
+    assert password_check.judge(PASSWORD, "0") is Answer.RIGHT
 
 
 @pytest.mark.parametrize("given", [{"address": "0.0.0.0"}, {"address": "::"}, {"names": ["VPS.example.org"]}])

@@ -95,7 +95,7 @@ def test_hostile_names_and_comments_stay_text_and_fit_a_dark_phone(chromium, wat
         journal.query("UPDATE forecasts SET model = ?", [MARKUP])
         journal.commit()
     rig.start(mode="expert")
-    answer = {"sequence": 1, "status": "refused", "message": COMMENT, "retcode": 10006}
+    answer = {"sequence": 1, "status": "refused", "message": COMMENT, "retcode": 10006, "lots": 0}
     (rig.runner.health.signal_folder / f"{file_name(SYMBOL)}.ack").write_bytes(seal("ack", answer.items()))
     rig.tick(40, every=2)
     with serving(rig.app) as port, visiting(chromium, port, **PHONE) as page:
