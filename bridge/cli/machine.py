@@ -130,14 +130,12 @@ def verify(
     as_json: JsonFlag = False,
 ) -> None:
     """Check a Kronos model against its authors' PyTorch code."""
-    from core.models.kronos import Kronos
+    from core.models.kronos import Kronos, verification
 
     history = None if bars is None else core.read_bars(bars)
     forecaster = core.load_model(model, tokenizer)
     if not isinstance(forecaster, Kronos):
         raise BarcastError(f"{forecaster.name} has no reference to compare with. Name a Kronos model.")
-
-    from core.models.kronos import verification
 
     comparisons = list(verification.verify(forecaster, history))
     failed = [comparison for comparison in comparisons if not comparison.passed]
