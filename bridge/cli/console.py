@@ -125,6 +125,6 @@ def report_written(page: str, chosen: Path | None, usual: Path = Path("report.ht
         yield None
         if chosen:
             raise
-        print_remarks(f"The report was not written. {error} Give --report another place.")
+        print_remarks(f"The report was not written. {error} Use --report to choose another place.")
     else:
         yield str(path.absolute())

@@ -74,5 +74,5 @@ def test_init_says_why_it_wrote_edge(barcast, tmp_path):
     barcast("init", tmp_path)
     said = barcast("init", tmp_path, "--live").stdout
     assert "EURUSD H1 is now `edge`" in said
-    assert "has shown that it can call direction" in said
+    assert "has shown that it can predict direction" in said
     assert load_settings(tmp_path / "live.yaml").strategy.name == "edge"
