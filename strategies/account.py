@@ -110,6 +110,10 @@ class Fill:
     commission: float = 0.0
     swap: float = 0.0
 
+    @property
+    def net(self) -> float:
+        return self.profit + self.commission + self.swap
+
 
 @dataclass(frozen=True, slots=True)
 class Account:

@@ -10,6 +10,7 @@ from strategies.account import Position, Quote, direction_of
 from strategies.contract import Contract
 from strategies.signal import Signal
 
+NO_FRESH_QUOTE = "there is no fresh quote"  # journals hold this text
 STALE_QUOTE_SECONDS = 60
 
 
@@ -55,7 +56,7 @@ def entry_obstacle(signal: Signal, quote: Quote, now: ServerTime) -> str:
     if entry is None or max(now, quote.time) >= entry.expiry:
         return "the time to enter has passed"
     if quote.time < signal.issued or now - quote.time > STALE_QUOTE_SECONDS:
-        return "there is no fresh quote"
+        return NO_FRESH_QUOTE
     if quote.ask - quote.bid > entry.max_spread * (1 + 1e-9):
         return "the spread is too wide"
     if not entry.lowest_price <= quote.price_for(signal.target.lots) <= entry.highest_price:

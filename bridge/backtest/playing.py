@@ -12,10 +12,10 @@ from typing import TypeAlias
 
 from bridge.backtest.plan import Plan
 from bridge.backtest.replay import IDENTITY, Replay, Track, fingerprints
-from bridge.engine.market import history_depth
+from bridge.engine.market import due_time, history_depth
 from bridge.expert.signals import SignalFiles
 from bridge.journal import BacktestJournal, ReplayProgress
-from config.markets import Cron
+from config.markets import MarketSettings
 from core.calibration import new_calibrator
 from core.calibration.warming import calibrated_lookback, check_prices_read, origins_to_learn_from
 from core.errors import BarcastError
@@ -71,8 +71,8 @@ def calibrated(plan: Plan, on_progress: OnProgress) -> Plan:
 
 
 def _calibrated(plan: Plan, track: Track, on_progress: OnProgress) -> Track:
-    bars, modelled, ends = track.bars, track.chosen.model or plan.settings.model, origins(plan, track)
-    if not (modelled.calibrate and ends and isinstance(track.recorded, Record)):
+    bars, modelled = track.bars, track.chosen.model or plan.settings.model
+    if not (modelled.calibrate and isinstance(track.recorded, Record) and (ends := origins(plan, track))):
         return track
     known, depth = plan.first_signal(track) + 1, history_depth(track.chosen, plan.settings, track.model)[1]
     # A market reads its last `depth` bars, and warms up within those that it first read.
@@ -99,23 +99,22 @@ def origins(plan: Plan, track: Track) -> list[int]:
     check_prices_read(bars, known, max(lookback, needed))
     read, count = min(known, depth), modelled.warm_up_forecasts if modelled.calibrate else 0
     past = origins_to_learn_from(track.model, bars[known - read : known], options, count)
-    due = _on_cron(chosen.cron, bars, known) if chosen.cron else range(known, len(bars) + 1, chosen.every)
-    return [*(known - read + origin for origin in past), *due]
+    return [*(known - read + origin for origin in past), *_signalled(chosen, bars, known)]
 
 
-def _on_cron(cron: Cron, bars: Bars, index: int) -> Iterator[int]:
-    """Yield each bar from `index` on whose open the cron names."""
-    while index < len(bars):
-        fires = cron.first_from(int(bars.seconds[index]))
-        index = int(bars.seconds.searchsorted(fires, "right")) - 1
-        if fires == (opens := int(bars.seconds[index])):
-            yield index
-        elif fires < bars.timeframe.close_time(opens):
+def _signalled(chosen: MarketSettings, bars: Bars, known: int) -> Iterator[int]:
+    """Follow the engine's schedule from `known` closed bars on."""
+    opens, signalled = bars.seconds.tolist(), None
+    for closed, forming in enumerate([*opens[known:], None], known):
+        if (due := due_time(chosen, opens, closed, signalled, forming)) is None:
+            continue
+        if chosen.cron and due != forming:
             raise BarcastError(
-                f'The cron "{cron}" of {bars.symbol} {bars.timeframe} fires at {format_time(fires)}, within a bar, '
+                f'The cron "{chosen.cron}" of {chosen} fires at {format_time(due)}, within a bar, '
                 "where the file has no price. Choose times at which bars open, or use shorter bars."
             )
-        index += 1
+        signalled = opens[closed - 1]
+        yield closed
 
 
 class _NoFiles(SignalFiles):

@@ -11,6 +11,7 @@ from itertools import groupby
 
 from bridge.backtest.performance import FEWEST_DAYS, RANDOM_RUNS, Performance
 from bridge.backtest.plan import Plan
+from bridge.engine.decisions import PASSING_REFUSALS
 from bridge.engine.guard import GuardState
 from bridge.journal import Journal
 from bridge.journal.history import WantedPosition, halts, wanted_positions
@@ -26,9 +27,6 @@ _FEWEST_REFUSALS = 5
 _LONG_SPELL_SECONDS, _LONG_SPELL_SHARE = 14 * DAY, 0.1
 _NOTABLE_SHARE = 0.25  # of the signals that wanted a position
 _MOST_MARKETS_TOLD = 3
-
-# These refusals pass with time, so they end no trading.
-_PASSING = ("outside the market's hours", "flat before the weekend", "cooling down after a stop")
 _AMOUNT = re.compile(r"-?\d[\d,.]*")
 
 
@@ -88,7 +86,7 @@ def _on_limits(plan: Plan, journal: Journal) -> tuple[list[str], bool]:
 
 def _longest_spell(wanted: Sequence[WantedPosition], plan: Plan, subject: str) -> tuple[str, bool]:
     """Tell of the refusals that the trading ended in, or else of their longest spell. Return which it is."""
-    lasting = [one for one in wanted if one.refusal not in _PASSING]
+    lasting = [one for one in wanted if one.refusal not in PASSING_REFUSALS]
     long = min(_LONG_SPELL_SECONDS, _LONG_SPELL_SHARE * (plan.ends - plan.begins))
     spells = [
         spell

@@ -15,12 +15,16 @@ from strategies.market_state import Commitment, Conditions, EntryLimits, MarketS
 from strategies.signal import Signal, Target
 from strategies.targets import choose_target
 
+OUTSIDE_HOURS, BEFORE_WEEKEND = "outside the market's hours", "flat before the weekend"
+COOLING_DOWN = "cooling down after a stop"
+PASSING_REFUSALS = (OUTSIDE_HOURS, BEFORE_WEEKEND, COOLING_DOWN)  # they pass with time, so they end no trading
+
 
 def reason_to_be_flat(market: Market, guard: Guard, now: ServerTime, account: Account) -> str:
     """Return why the market must close whatever its forecast says, or ""."""
     weekend = market.weekend_start(now)
     is_late = weekend is not None and weekend <= now and account.held(market.symbol)
-    return guard.flatten or ("flat before the weekend" if is_late else "")
+    return guard.flatten or (BEFORE_WEEKEND if is_late else "")
 
 
 class Ready(NamedTuple):
@@ -74,14 +78,14 @@ class Decisions:
         if self._now >= expiry:
             return EntryLimits(expiry, "the bars are stale")
         if deadline is None:
-            return EntryLimits(expiry, "outside the market's hours")
+            return EntryLimits(expiry, OUTSIDE_HOURS)
         if weekend is not None and weekend <= first_chance:
-            return EntryLimits(expiry, "flat before the weekend")
+            return EntryLimits(expiry, BEFORE_WEEKEND)
         shut_side, last_exit = 0, self._journal.last_exit(market.symbol)
         if last_exit and last_exit.cause in (Cause.STOP, Cause.STOP_OUT):
             bars_since = len(due.bars) - int(due.bars.seconds.searchsorted(last_exit.time, "right"))
             if bars_since < market.limits.cooldown_bars:
-                return EntryLimits(expiry, "cooling down after a stop")
+                return EntryLimits(expiry, COOLING_DOWN)
         elif last_exit and last_exit.cause is Cause.MANUAL:
             side = -direction_of(last_exit.lots)
             shut_side = 0 if self._journal.has_viewed(market.symbol, -side, last_exit.time) else side

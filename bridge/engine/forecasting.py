@@ -85,13 +85,13 @@ class Forecasting:
         if self._store is None or (self._stored and self._stored.is_warm):
             return True
         self._stored = stored = self._stored or StoredCalibrator(
-            new_calibrator(self.model, self._timeframe, self._options, bars.last_time).memory
+            new_calibrator(self.model, self._timeframe, self._options, bars.last_time).state
         )
-        self._plan = plan = self._plan or _WarmUp(bars, self._origins_left(bars, stored.memory))
+        self._plan = plan = self._plan or _WarmUp(bars, self._origins_left(bars, stored.state))
         size, self._is_unsaved = self.model.batch_size, True
         while plan.origins and time.perf_counter() < until:
             batch, plan.origins = plan.origins[:size], plan.origins[size:]
-            learn_from_history(Calibrator(stored.memory), self.model, plan.bars, batch, self._options)
+            learn_from_history(Calibrator(stored.state), self.model, plan.bars, batch, self._options)
         stored.is_warm = not plan.origins
         return stored.is_warm
 
@@ -125,21 +125,21 @@ class Forecasting:
         """Use other weights. What the old ones earned on direction is not theirs."""
         self.model = model
         if self._stored:
-            Calibrator(self._stored.memory).forget_direction(
-                max(model.trained_until or 0, self._stored.memory.last_origin + 1)
+            Calibrator(self._stored.state).forget_direction(
+                max(model.trained_until or 0, self._stored.state.last_origin + 1)
             )
             self._is_unsaved = True
 
-    def _origins_left(self, bars: Bars, memory: CalibratorState) -> list[int]:
+    def _origins_left(self, bars: Bars, state: CalibratorState) -> list[int]:
         origins = origins_to_learn_from(self.model, bars, self._options, self.chosen.warm_up_forecasts)
-        return [origin for origin in origins if not memory.forecasts or bars.seconds[origin - 1] > memory.last_origin]
+        return [origin for origin in origins if not state.forecasts or bars.seconds[origin - 1] > state.last_origin]
 
     def _calibrated(self, bars: Bars, own: Forecast | Exception) -> Forecast | Exception:
         if self._stored is None or isinstance(own, Exception):
             return own
         self._is_unsaved = True
         try:
-            return Calibrator(self._stored.memory).calibrate(bars, own)
+            return Calibrator(self._stored.state).calibrate(bars, own)
         except Exception as error:
             return error
 

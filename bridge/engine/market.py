@@ -1,6 +1,7 @@
 """One symbol on one timeframe: which of its bars are closed, whether a forecast is due, and that forecast."""
 
 from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -47,6 +48,23 @@ def history_depth(chosen: MarketSettings, settings: Settings, model: Forecaster)
     return needed, max(needed, bars_read(chosen, modelled, model), chosen.every, settings.risk.cooldown_bars)
 
 
+def due_time(
+    chosen: MarketSettings, opens: Sequence[int], closed: int, signalled: ServerTime | None, forming: ServerTime | None
+) -> ServerTime | None:
+    """Return when a forecast falls due once the first `closed` of the bars have closed, if one does.
+
+    The last signal followed the bar that opened at `signalled`, and the bar that is forming opened at `forming`.
+    """
+    if signalled is not None and signalled >= opens[max(0, closed - (1 if chosen.cron else chosen.every))]:
+        return None
+    if not chosen.cron:
+        return chosen.timeframe.close_time(opens[closed - 1])
+    # Only a time within the forming bar counts. An earlier one fell on a shut market, or had its bar.
+    if forming is not None and (fires := chosen.cron.first_from(forming)) < chosen.timeframe.close_time(forming):
+        return fires
+    return None
+
+
 class Market:
     def __init__(
         self,
@@ -89,17 +107,9 @@ class Market:
         bars = self.closed
         if bars is None or len(bars) < self.warm_up:
             return None
-        last_time = bars.last_time
-        if self.signal and self.signal.bar_time >= last_time:
-            return None
-        if cron := self.chosen.cron:
-            # Only a time within the forming bar counts. An earlier one fell on a shut market, or had its bar.
-            fires = cron.first_from(before)
-            return Due(bars, fires) if self.forming_closes and fires <= min(now, self.forming_closes - 1) else None
-        every = self.chosen.every
-        if every > 1 and self.signal and self.signal.bar_time >= bars.seconds[max(0, len(bars) - every)]:
-            return None
-        return Due(bars, min(now, self.timeframe.close_time(last_time)))
+        signalled, forming = self.signal.bar_time if self.signal else None, before if self.forming_closes else None
+        since = due_time(self.chosen, bars.seconds.data, len(bars), signalled, forming)
+        return None if since is None or (self.chosen.cron and since > now) else Due(bars, min(now, since))
 
     def _closed_before(self, terminal: Terminal, now: ServerTime) -> ServerTime:
         """Return a time that the closed bars, and no others, opened before."""

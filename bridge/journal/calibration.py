@@ -18,7 +18,7 @@ _MARKET = "symbol = ? AND timeframe = ?"
 
 @dataclass
 class StoredCalibrator:
-    memory: CalibratorState
+    state: CalibratorState
     is_warm: bool = False
 
 
@@ -43,27 +43,27 @@ class CalibrationStore:
             name: kind(*(arrays[f"{name}.{part.name}"] for part in fields(kind))) for name, kind in _LEARNERS.items()
         }
         counts = dict(zip(_COUNTS, arrays["counts"].tolist(), strict=True))
-        memory = CalibratorState(**learners, log_levels=arrays["log_levels"], **counts)
+        state = CalibratorState(**learners, log_levels=arrays["log_levels"], **counts)
         waiting = self._journal.query(f"SELECT origin, numbers FROM pending WHERE {_MARKET} ORDER BY origin", self._key)
-        memory.pending = [
-            Pending(origin, np.frombuffer(blob, "<f8").reshape(len(memory.log_levels), -1)) for origin, blob in waiting
+        state.pending = [
+            Pending(origin, np.frombuffer(blob, "<f8").reshape(len(state.log_levels), -1)) for origin, blob in waiting
         ]
-        self._saved_origin = memory.last_origin
-        return StoredCalibrator(memory, bool(rows[0][0]))
+        self._saved_origin = state.last_origin
+        return StoredCalibrator(state, bool(rows[0][0]))
 
     def save(self, stored: StoredCalibrator) -> None:
-        memory, journal, saved = stored.memory, self._journal, self._saved_origin
-        arrays = {f"{name}.{part}": array for name in _LEARNERS for part, array in vars(getattr(memory, name)).items()}
+        state, journal, saved = stored.state, self._journal, self._saved_origin
+        arrays = {f"{name}.{part}": array for name in _LEARNERS for part, array in vars(getattr(state, name)).items()}
         arrays |= {
-            "log_levels": memory.log_levels,
-            "counts": np.array([getattr(memory, name) for name in _COUNTS], np.int64),
+            "log_levels": state.log_levels,
+            "counts": np.array([getattr(state, name) for name in _COUNTS], np.int64),
         }
         row = (*self._key, self._subject, stored.is_warm, save(arrays))
         journal.query("INSERT OR REPLACE INTO calibrators VALUES (?, ?, ?, ?, ?)", row)
-        oldest = memory.pending[0].origin if memory.pending and saved is not None else 1 << 62
+        oldest = state.pending[0].origin if state.pending and saved is not None else 1 << 62
         journal.query(f"DELETE FROM pending WHERE {_MARKET} AND origin < ?", (*self._key, oldest))
-        new = (waiting for waiting in memory.pending if saved is None or waiting.origin > saved)
+        new = (waiting for waiting in state.pending if saved is None or waiting.origin > saved)
         journal.write_many(
             "INSERT INTO pending VALUES (?, ?, ?, ?)", ((*self._key, origin, rows.tobytes()) for origin, rows in new)
         )
-        self._saved_origin = memory.last_origin
+        self._saved_origin = state.last_origin

@@ -14,6 +14,7 @@ from bridge.journal.database import Database
 from bridge.journal.journal import SignalNote
 from core.market.clock import ServerTime
 from strategies.account import Fill
+from strategies.orders import NO_FRESH_QUOTE
 
 _FORECASTS_AT_ONCE = 500  # in memory
 
@@ -117,7 +118,7 @@ def wanted_positions(journal: Database) -> Iterator[WantedPosition]:
     """A limit may refuse an entry as it is decided, the executor may hold it back, and the broker may reject it."""
     events = journal.query("SELECT symbol, message FROM events WHERE kind = 'waiting' ORDER BY id DESC")
     notes = filter(None, starmap(SignalNote.parse, events))
-    held_back = {(note.symbol, note.sequence): note.why for note in notes if note.why != "there is no fresh quote"}
+    held_back = {(note.symbol, note.sequence): note.why for note in notes if note.why != NO_FRESH_QUOTE}
     sql = """SELECT issued, symbol, sequence, reason, lots, expiry IS NOT NULL AND status IS NOT 'done', message
         FROM signals LEFT JOIN (SELECT symbol, sequence, status, message FROM orders WHERE action = 'open')
         USING (symbol, sequence) WHERE view != 0 ORDER BY issued, symbol"""

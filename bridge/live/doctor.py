@@ -237,7 +237,7 @@ def evidence(setup: Setup, market: MarketSettings, model: Forecaster) -> str:
             stored = calibration_store(market, market.model or setup.settings.model, model, journal).load()
             record = trading_record(journal, str(market), market.symbol, method_of(market, setup.settings, model))
         if stored or record:
-            parts = [_of_forecasts(Calibrator(stored.memory).evidence)] if stored else []
+            parts = [_of_forecasts(Calibrator(stored.state).evidence)] if stored else []
             found.append(f"{label}: {'; '.join([*parts, _of_trades(record)])}.")
     return " ".join(found) or "NONE for this model and strategy. Run them on paper, and through evaluate and backtest."
 

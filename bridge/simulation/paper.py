@@ -114,7 +114,7 @@ class PaperBroker:
         if self._broker.fills:
             self._journal.add_fills(self._broker.fills)
             for fill in self._broker.fills:
-                self._journal.add_cash(fill.ticket, fill.time, fill.profit + fill.commission + fill.swap)
+                self._journal.add_cash(fill.ticket, fill.time, fill.net)
             self._broker.fills.clear()
 
 

@@ -64,9 +64,9 @@ class CalibratorState:
 class Calibrator:
     """Untaught, it publishes the random walk. A model earns its say over the spread and over the direction."""
 
-    def __init__(self, memory: CalibratorState) -> None:
-        self.memory = memory
-        self._horizon, self._models = memory.log_levels.shape
+    def __init__(self, state: CalibratorState) -> None:
+        self.state = state
+        self._horizon, self._models = state.log_levels.shape
         self._steps = np.arange(1, self._horizon + 1)
         self._farthest_first = list(reversed(range(self._horizon)))
 
@@ -81,52 +81,52 @@ class Calibrator:
 
     def correct(self, bars: Bars, returns: Floats) -> Floats:
         """`calibrate` on the models' quantiles of the log return. [H, K, Q] -> [H, Q]."""
-        memory = self.memory
+        state = self.state
         recent = log_returns(bars[-REFERENCE_BARS:])
         self._learn_from(bars)
         reference = np.sqrt(max(recent @ recent / len(recent), 1e-18) * self._steps)  # [H]
         medians = returns[:, :, BANDS]
         spreads = self._levelled((returns - medians[:, :, None]) / reference[:, None, None])
-        mixed = (memory.mix.weights[:, None, :] @ spreads)[:, 0]
-        spread = memory.widths.apply(mixed)
+        mixed = (state.mix.weights[:, None, :] @ spreads)[:, 0]
+        spread = state.widths.apply(mixed)
         # From here on the unit is the published deviation, so that calm and wild times teach alike.
         unit = np.maximum(_deviation(spread), 0.05)[:, None]
         deviation = unit * reference[:, None]
         expected = np.minimum(np.maximum(medians / deviation, -_MOST_DEVIATIONS), _MOST_DEVIATIONS)
-        published = spread / unit + (memory.drift.earned * expected).sum(axis=1, keepdims=True)
+        published = spread / unit + (state.drift.earned * expected).sum(axis=1, keepdims=True)
 
         times = bars.seconds.data
-        spacing = len(times) - (bisect_right(times, memory.last_origin) if memory.forecasts else 0)
+        spacing = len(times) - (bisect_right(times, state.last_origin) if state.forecasts else 0)
         sample_weight = np.minimum(spacing / self._steps, 1)[:, None]
-        offered = spreads * (np.exp(memory.widths.log_factors[:, BAND_80, None]) / unit)[:, :, None]
+        offered = spreads * (np.exp(state.widths.log_factors[:, BAND_80, None]) / unit)[:, :, None]
         rows = np.concatenate([sample_weight, deviation, expected, published, offered.reshape(len(unit), -1)], axis=1)
         if spacing:  # a bar may be forecast again after a crash
-            memory.pending.append(Pending(times[-1], rows))
-            memory.forecasts, memory.last_origin = memory.forecasts + 1, times[-1]
+            state.pending.append(Pending(times[-1], rows))
+            state.forecasts, state.last_origin = state.forecasts + 1, times[-1]
         return np.asarray(published * deviation)
 
     def forget_direction(self, earns_after: ServerTime) -> None:
         """Start the models' record on direction afresh, as new weights must."""
-        self.memory.drift, self.memory.earns_after = Drift.untaught(self._horizon, self._models), earns_after
+        self.state.drift, self.state.earns_after = Drift.untaught(self._horizon, self._models), earns_after
 
     @property
     def evidence(self) -> Evidence:
         """The record at the end of the horizon."""
-        memory = self.memory
+        state = self.state
         return Evidence(
-            outcomes=int(memory.drift.outcomes[-1, 0]),
-            coverage_80=float(memory.widths.covered_80[-1]),
-            spread_weights=tuple(memory.mix.weights[-1, 1:].tolist()),
-            direction_t=max(memory.drift.t[-1].tolist()),
+            outcomes=int(state.drift.outcomes[-1, 0]),
+            coverage_80=float(state.widths.covered_80[-1]),
+            spread_weights=tuple(state.mix.weights[-1, 1:].tolist()),
+            direction_t=max(state.drift.t[-1].tolist()),
         )
 
     def _levelled(self, spreads: Floats) -> Floats:
         """Bring each model's usual width to the reference's, which goes first. [H, K, Q] -> [H, 1 + K, Q]."""
-        memory, widths = self.memory, _deviation(spreads)
+        state, widths = self.state, _deviation(spreads)
         has_width = widths > 1e-9  # greedy sampling gives none, and then the model has nothing to say of the spread
         log_widths = np.log(np.where(has_width, widths, 1))
-        memory.log_levels += has_width * (-log_widths - memory.log_levels) / min(memory.forecasts + 1, _LEVEL_MEMORY)
-        wanted = np.minimum(np.maximum(log_widths + memory.log_levels, -_WIDEST_LOG_RATIO), _WIDEST_LOG_RATIO)
+        state.log_levels += has_width * (-log_widths - state.log_levels) / min(state.forecasts + 1, _LEVEL_MEMORY)
+        wanted = np.minimum(np.maximum(log_widths + state.log_levels, -_WIDEST_LOG_RATIO), _WIDEST_LOG_RATIO)
         levelled = np.empty((self._horizon, 1 + self._models, len(NORMAL)))
         levelled[:] = NORMAL
         np.multiply(spreads, np.exp(wanted - log_widths)[:, :, None], out=levelled[:, 1:], where=has_width[:, :, None])
@@ -134,12 +134,12 @@ class Calibrator:
 
     def _learn_from(self, bars: Bars) -> None:
         """Judge each waiting forecast at the steps whose bars are new. Each step's outcomes are taken in order."""
-        memory, count, times = self.memory, len(bars), bars.seconds.data
-        first_new = bisect_right(times, memory.seen_until)
-        origins = bars.seconds.searchsorted([pending.origin for pending in memory.pending]).tolist()
+        state, count, times = self.state, len(bars), bars.seconds.data
+        first_new = bisect_right(times, state.seen_until)
+        origins = bars.seconds.searchsorted([pending.origin for pending in state.pending]).tolist()
         batch: list[tuple[Pending, int, range]] = []
         waiting = []
-        for pending, origin in zip(memory.pending, origins, strict=True):
+        for pending, origin in zip(state.pending, origins, strict=True):
             if origin >= count or times[origin] != pending.origin:
                 continue  # its bar has left the window, or the broker's history
             steps = range(max(first_new - origin - 1, 0), min(count - origin - 1, self._horizon))
@@ -152,10 +152,10 @@ class Calibrator:
                 waiting.append(pending)
         if batch:
             self._judge(batch, bars)
-        memory.pending, memory.seen_until = waiting, times[-1]
+        state.pending, state.seen_until = waiting, times[-1]
 
     def _judge(self, batch: list[tuple[Pending, int, range]], bars: Bars) -> None:
-        memory, levels = self.memory, len(NORMAL)
+        state, levels = self.state, len(NORMAL)
         rows = np.concatenate([pending.rows[steps.start : steps.stop] for pending, _, steps in batch])
         cells: Ints = np.array([(step, origin) for _, origin, steps in batch for step in steps])
         steps, origins, sample_weight = cells[:, 0], cells[:, 1], rows[:, 0]
@@ -164,11 +164,11 @@ class Calibrator:
         published, spreads = rest[:, :levels], rest[:, levels:].reshape(len(rows), -1, levels)
         # Bar by bar, each step has one new outcome, the farthest first. A slice is quicker to index with.
         taught = slice(None, None, -1) if steps.tolist() == self._farthest_first else steps
-        memory.widths.learn(taught, sample_weight, published, outcomes)
-        memory.mix.learn(taught, sample_weight, spreads, published, outcomes)
+        state.widths.learn(taught, sample_weight, published, outcomes)
+        state.mix.learn(taught, sample_weight, spreads, published, outcomes)
         bounded = np.minimum(np.maximum(outcomes, -_MOST_DEVIATIONS), _MOST_DEVIATIONS)
-        is_unseen = bars.seconds[origins] >= memory.earns_after
-        memory.drift.learn(taught, sample_weight * is_unseen, expected, bounded)
+        is_unseen = bars.seconds[origins] >= state.earns_after
+        state.drift.learn(taught, sample_weight * is_unseen, expected, bounded)
 
 
 def corrected(own: Forecast, quantiles: Floats, evidence: Evidence) -> Forecast:

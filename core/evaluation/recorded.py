@@ -97,7 +97,7 @@ class CalibratedRecord:
         self._record = record
         self._rows = {bars.seconds.item(end - 1): row for row, (_, end) in enumerate(spans)}
         code = imports_digest("core.calibration.calibrator", "core.models.blend", stored_by=__name__)
-        key = f"{code} {record.digest} {bars.digest} {calibrator.memory.earns_after} {spans}".encode()
+        key = f"{code} {record.digest} {bars.digest} {calibrator.state.earns_after} {spans}".encode()
         if arrays := cache.get(key):
             self._made = _Corrections(**arrays)
         else:
@@ -121,7 +121,7 @@ def _calibrate(
     spans: Sequence[tuple[int, int]],
     on_forecasts: Callable[[int], None],
 ) -> _Corrections:
-    count, (horizon, members) = len(spans), calibrator.memory.log_levels.shape
+    count, (horizon, members) = len(spans), calibrator.state.log_levels.shape
     made = _Corrections(
         is_made=np.zeros(count, bool),
         quantiles=np.zeros((count, horizon, len(LEVELS))),

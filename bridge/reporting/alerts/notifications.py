@@ -87,7 +87,7 @@ def _exit(fills: list[Fill], currency: str) -> str:
     first, last = fills[0], fills[-1]
     deal = f"{'short' if last.lots > 0 else 'long'} {abs(last.lots):g} {last.symbol} at {format_price(last.price)}"
     if left := round(abs(sum(fill.lots for fill in fills)), 8):
-        net = last.profit + last.commission + last.swap
+        net = last.net
         return f"Closed part of a position, {deal}: {net:+,.2f} {currency}, with {left:g} still open"
     history = f" (from {format_price(first.price)}, held {format_span(last.time - first.time)})" if first.opens else ""
     return f"Closed {deal}: {trade_of(fills).profit:+,.2f} {currency} in all{history}"
