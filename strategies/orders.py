@@ -102,7 +102,7 @@ class Status(StrEnum):
     REFUSED = "refused"  # nothing happened, and it will not
     ACCEPTED = "accepted"  # the broker says yes, and the positions do not show it yet
     UNKNOWN = "unknown"  # it may or may not have happened
-    LOST = "lost"  # it was in doubt, and a long watch showed no trace of it
+    LOST = "lost"  # it was unconfirmed, and a long watch showed no trace of it
 
 
 UNCONFIRMED = (Status.ACCEPTED, Status.UNKNOWN)

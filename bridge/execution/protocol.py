@@ -8,7 +8,7 @@ from strategies.signal import Signal
 
 
 class Broker(Protocol):
-    is_remote: bool  # False if its state is committed with the journal, so that no outcome can be in doubt
+    is_remote: bool  # False if its state is committed with the journal, so that no outcome is ever unknown
 
     def account(self, symbol: str | None = None) -> Account:
         """Return the account as it is now, after journalling new fills. Never a guess: it raises instead.

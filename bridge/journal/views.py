@@ -50,7 +50,7 @@ class EntryState(NamedTuple):
     filled: float = 0.0  # lots
 
 
-class Decision(NamedTuple):
+class DecisionOutcome(NamedTuple):
     sequence: int
     bar_time: ServerTime
     lots: float
@@ -177,7 +177,7 @@ def _last_word(journal: Journal, symbol: str, sequence: int, expiry: ServerTime)
 
 def decisions(
     journal: Journal, symbol: str, timeframe: Timeframe, before: int, first_bar: ServerTime, now: ServerTime, most: int
-) -> list[Decision]:
+) -> list[DecisionOutcome]:
     """Return those whose sequence is below `before`, latest first. Forecasts older than `first_bar` do not count."""
     signals = """SELECT sequence, bar_time, lots, stop, reason, bar_time >= ?4 AND EXISTS (
             SELECT 1 FROM forecasts WHERE symbol = ?1 AND timeframe = ?2 AND bar_time = signals.bar_time)
@@ -185,6 +185,6 @@ def decisions(
     orders = """SELECT action, status, message FROM orders WHERE symbol = ? AND sequence = ?
         GROUP BY action, status, message ORDER BY max(id) LIMIT 6"""
     return [
-        Decision._make((*row, journal.query(orders, (symbol, row[0])), entry_of(journal, symbol, row[0], now)))
+        DecisionOutcome._make((*row, journal.query(orders, (symbol, row[0])), entry_of(journal, symbol, row[0], now)))
         for row in journal.query(signals, (symbol, timeframe.name, before, first_bar, most))
     ]

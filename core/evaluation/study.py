@@ -122,9 +122,9 @@ def study(
             )
             own = parts[len(past) :].mean(axis=2)
             first_read = max(cut, in_whole.start - calibrated_lookback(model, bars.timeframe, options))
-            doubts = suspects, any(bar.index >= first_read for bar in suspects)
+            cautions = suspects, any(bar.index >= first_read for bar in suspects)
             findings.append(
-                Finding(bars, model, origins, score(published[len(past) :], *against), score(own, *against), *doubts)
+                Finding(bars, model, origins, score(published[len(past) :], *against), score(own, *against), *cautions)
             )
         yield findings + [
             Finding(bars, model, origins, score(as_defined, *against), None, suspects)

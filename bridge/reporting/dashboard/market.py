@@ -7,7 +7,7 @@ import numpy as np
 
 from bridge.journal import Journal, views
 from bridge.journal.database import FORECASTS_KEPT
-from bridge.journal.views import Decision
+from bridge.journal.views import DecisionOutcome
 from bridge.reporting.dashboard.subject import Subject
 from config.markets import MarketSettings
 from core.arrays import Flags, Floats, Ints
@@ -128,7 +128,7 @@ class MarketView:
     record: TrackRecord | None = None
     fills: tuple[Fill, ...] = ()
     held: tuple[Position, ...] = ()
-    decisions: tuple[Decision, ...] = ()
+    decisions: tuple[DecisionOutcome, ...] = ()
     has_older: bool = False
     is_replay: bool = False
 
