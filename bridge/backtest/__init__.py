@@ -1,4 +1,4 @@
-"""The live engine over history, and what its trades come to."""
+"""The live engine over history, and what its trades come to. A second, vectorised one could decide differently."""
 
 from bridge.backtest.plan import Plan, make_plan
 from bridge.backtest.run import Result, backtest

@@ -173,10 +173,12 @@ class Engine:
     def _warm_up(self, market: Market, until: float) -> bool:
         """Return whether the market is ready to forecast."""
         bars = market.closed
-        if bars is not None and len(bars) >= market.warm_up:
+        if bars is not None and len(bars) >= market.bars_needed:
             return market.forecasting.warm_up(bars, until)
         if self._troubles:
-            raise BarcastError(f"the model needs {market.warm_up} closed bars, and the terminal has {len(bars or ())}.")
+            raise BarcastError(
+                f"the model needs {market.bars_needed} closed bars, and the terminal has {len(bars or ())}."
+            )
         return False
 
     def _forecast(self, market: Market, due: Due) -> Forecast:

@@ -82,7 +82,7 @@ class Market:
         self._weekends = journal.recall(f"weekends of {chosen}", _Weekends) or _Weekends(False)
         self.forecasting = Forecasting(chosen, chosen.model or settings.model, model, journal, recorded)
         self._journal, self._first_bars = journal, first_bars
-        self.warm_up, self._depth = history_depth(chosen, settings, model)
+        self.bars_needed, self._depth = history_depth(chosen, settings, model)
         self.signal = journal.last_signal(self.symbol, self.timeframe)
         self.closed: Bars | None = None
         self.forming_closes: ServerTime | None = None  # when the forming bar will close, if there is one
@@ -105,7 +105,7 @@ class Market:
         if (before := self._closed_before(terminal, now)) != self._read_before:
             self._read(terminal, before, now)
         bars = self.closed
-        if bars is None or len(bars) < self.warm_up:
+        if bars is None or len(bars) < self.bars_needed:
             return None
         signalled, forming = self.signal.bar_time if self.signal else None, before if self.forming_closes else None
         since = due_time(self.chosen, bars.seconds.data, len(bars), signalled, forming)

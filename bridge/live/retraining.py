@@ -13,7 +13,7 @@ from bridge.background import child_environment
 from bridge.engine.market import Market
 from bridge.expert.envelope import file_name
 from bridge.journal import Journal
-from bridge.live.retraining_worker import Comparison, Request, RetrainingJob
+from bridge.live.retraining_worker import Request, RetrainingJob, RetrainingResult
 from bridge.terminal.protocol import SymbolError, Terminal
 from core.errors import BarcastError
 from core.forecaster import Forecaster
@@ -47,7 +47,7 @@ class Retrainer:
         self._terminal, self._journal, self._folder = terminal, journal, folder
         self._lineages = journal.keep("retraining", _State()).markets
         self._thread = ThreadPoolExecutor(1)
-        self._running: tuple[Market, RetrainingJob, Future[tuple[Comparison, Forecaster | None]]] | None = None
+        self._running: tuple[Market, RetrainingJob, Future[tuple[RetrainingResult, Forecaster | None]]] | None = None
         self._worker: subprocess.Popen[bytes] | None = None
         self._is_closed = False
         for market in set(markets) - set(self._markets):
@@ -79,7 +79,7 @@ class Retrainer:
             try:
                 self._conclude(market, job, *result.result(), now)
             except (BarcastError, OSError, subprocess.TimeoutExpired) as error:
-                self._conclude(market, job, Comparison(False, f"it failed ({error}). See {job.log}"), None, now)
+                self._conclude(market, job, RetrainingResult(False, f"it failed ({error}). See {job.log}"), None, now)
 
     def _start_if_due(self, now: ServerTime) -> None:
         for market in self._markets:
@@ -108,7 +108,7 @@ class Retrainer:
 
     def _work(
         self, job: RetrainingJob, request: Request, bars: Bars, kept: set[str | None]
-    ) -> tuple[Comparison, Forecaster | None]:
+    ) -> tuple[RetrainingResult, Forecaster | None]:
         """All that takes time, off the trading thread."""
         from core.barfile import write_bars
 
@@ -134,17 +134,17 @@ class Retrainer:
                 self._worker.kill()
         if self._worker.returncode:
             raise BarcastError(f"the worker ended with status {self._worker.returncode}")
-        comparison = job.read(Comparison)
-        if not comparison.is_better:
-            return comparison, None
+        judged = job.read(RetrainingResult)
+        if not judged.is_better:
+            return judged, None
         # The journal is about to name these files, and it survives a power cut.
         for path in filter(Path.is_file, job.candidate.rglob("*")):
             with path.open("r+b") as file:
                 os.fsync(file.fileno())
-        return comparison, load_model(job.candidate)
+        return judged, load_model(job.candidate)
 
     def _conclude(
-        self, market: Market, job: RetrainingJob, comparison: Comparison, model: Forecaster | None, now: ServerTime
+        self, market: Market, job: RetrainingJob, judged: RetrainingResult, model: Forecaster | None, now: ServerTime
     ) -> None:
         lineage = self._lineages[str(market)]
         lineage.last_try = now
@@ -152,7 +152,7 @@ class Retrainer:
             lineage.previous, lineage.in_use = lineage.in_use, job.folder.name
             market.forecasting.retrained(model)
         outcome = f"now uses {job.candidate}" if model else "keeps its weights"
-        self._journal.note(now, "retraining", market.symbol, f"{market} {outcome}: {comparison.detail}")
+        self._journal.note(now, "retraining", market.symbol, f"{market} {outcome}: {judged.detail}")
 
     def _job(self, market: Market, name: str) -> RetrainingJob:
         return RetrainingJob(self._folder / f"{file_name(market.symbol)}_{market.timeframe}" / name)

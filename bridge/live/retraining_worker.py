@@ -37,7 +37,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class RetrainingResult:
     is_better: bool
     detail: str
 
@@ -58,7 +58,7 @@ class RetrainingJob:
     def candidate(self) -> Path:
         return self.folder / f"retrained-{self.folder.name}"
 
-    def write(self, value: Request | Comparison) -> None:
+    def write(self, value: Request | RetrainingResult) -> None:
         replace_file(self._path(type(value)), TypeAdapter(type(value)).dump_json(value))
 
     def read(self, kind: type[T]) -> T:
@@ -68,7 +68,7 @@ class RetrainingJob:
         return self.folder / f"{kind.__name__.lower()}.json"
 
 
-def retrain(job: RetrainingJob) -> Comparison:
+def retrain(job: RetrainingJob) -> RetrainingResult:
     request = job.read(Request)
     bars = read_bars(job.bars, symbol=request.symbol, timeframe=request.timeframe)
     old = load_model(request.model, request.tokenizer)
@@ -77,18 +77,20 @@ def retrain(job: RetrainingJob) -> Comparison:
     first = max(unseen, len(bars) - request.held_out_bars, min(lookback, len(bars) // 2))
     count = len(bars) - horizon + 1 - first
     if count < _FEWEST_ORIGINS:
-        return Comparison(False, f"there are fewer than {_FEWEST_ORIGINS + horizon} bars that the model has not seen")
+        return RetrainingResult(
+            False, f"there are fewer than {_FEWEST_ORIGINS + horizon} bars that the model has not seen"
+        )
 
     trained = job.folder / "trained"
     if not train(request.model, [bars[:first]], trained, tokenizer=request.tokenizer, minutes=request.minutes).improved:
-        return Comparison(False, "training did not improve on it")
+        return RetrainingResult(False, "training did not improve on it")
     soft_update(request.model, trained, request.tau, job.candidate, tokenizer=request.tokenizer)
     origins = range(first, first + count, -(-count // _MOST_ORIGINS) | 1)  # odd, to meet all hours of the day
     before, after = (
         float(walk_forward(model, bars, origins, request.options).crps.mean())
         for model in (old, load_model(job.candidate))
     )
-    return Comparison(
+    return RetrainingResult(
         after < before, f"CRPS {after:.3f} against {before:.3f} before, over {len(origins)} unseen origins"
     )
 
@@ -108,7 +110,7 @@ def main() -> None:
     try:
         job.write(retrain(job))
     except BarcastError as error:
-        job.write(Comparison(False, str(error)))
+        job.write(RetrainingResult(False, str(error)))
 
 
 if __name__ == "__main__":
