@@ -12,9 +12,9 @@ LONG = {
     "Wine": ["wine/"],
     "sanitizers": ["bridge/expert/test_source.py::test_no_memory_is_used_after_it_has_moved"],
     "published model sizes": ["core/models/kronos/test_reference.py::test_published_shapes_agree"],
-    "weeks of trading": [
+    "days and weeks of trading": [
         "bridge/live/test_month.py",
-        "bridge/backtest/test_beside_a_run.py::test_a_month_of_real_bars",
+        "bridge/backtest/test_beside_a_run.py",
         "bridge/cli/test_demo_command.py::test_the_demo_needs_no_arguments",
     ],
     "years of real bars": [
@@ -23,6 +23,26 @@ LONG = {
         "core/models/hidformer/test_forecasts.py::test_it_beats_garch_on_real_bars",
         "core/barfile/test_real_files.py::test_market_files_have",
         "core/market/test_hours.py::test_real_next_bars_are_predicted",
+        "bridge/cli/test_demo_command.py::test_kronos_trades_real_exports",
+    ],
+    "verdicts on thousands of forecasts": [
+        "core/test_evaluation.py::test_the_verdict_finds_a_planted_edge",
+        "core/test_evaluation.py::test_a_suspect_bar_is_named",
+        "bridge/backtest/test_results.py::test_no_edge_is_found_in_a_random_walk",
+    ],
+    "clusters and training in processes of their own": [
+        "core/test_evaluation.py::test_all_cores_and_a_real_cluster",
+        "core/training/test_hidformer.py::test_the_command_trains_from_scratch",
+        "bridge/backtest/test_command.py::test_a_sweep_of_a_users_strategy",
+        "bridge/cli/test_train_command.py::test_file_that_only_validates",
+        "bridge/cli/test_verify_command.py::test_a_mismatch_fails",
+        "bridge/live/test_retraining.py::test_the_real_worker",
+    ],
+    "outages waited out in real time": [
+        "bridge/reporting/dashboard/test_browser.py::test_a_page_that_loses_its_server",
+        "bridge/reporting/dashboard/test_browser.py::test_a_market_chosen_without_contact",
+        "bridge/reporting/dashboard/test_browser.py::test_a_phone_keeps_the_age",
+        "bridge/reporting/alerts/test_commands.py::test_a_hung_service",
     ],
     "planted bugs": [
         "bridge/execution/test_simulation.py::test_a_bug_planted",
@@ -31,6 +51,8 @@ LONG = {
     "kills at every step": [
         "bridge/execution/test_restarts.py::test_a_kill_at_each_write_and_send",
         "bridge/cli/test_demo_command.py::test_a_killed_demo",
+        "bridge/backtest/test_command.py::test_a_killed_backtest",
+        "bridge/backtest/test_replay.py::test_a_crash_around_any_write",
     ],
 }
 PREFIXES = tuple(f"tests/{entry}" for entries in LONG.values() for entry in entries)
