@@ -20,12 +20,12 @@ RETRAIN = {"cron": "40 10 * * *", "bars": 1000, "held_out_bars": 100, "minutes":
 # Stands in for the worker: it waits to be let go, then offers a copy of another checkpoint.
 SCRIPTED_WORKER = """
 import pathlib, shutil, sys, time
-from bridge.live.retraining_worker import Comparison, RetrainingJob
+from bridge.live.retraining_worker import RetrainingJob, RetrainingResult
 gate, job = pathlib.Path(sys.argv[1]), RetrainingJob(pathlib.Path(sys.argv[2]))
 while not gate.exists():
     time.sleep(0.01)
 shutil.copytree(gate.with_name("other"), job.candidate)
-job.write({"better": Comparison(True, "won"), "worse": Comparison(False, "lost")}[gate.read_text()])
+job.write({"better": RetrainingResult(True, "won"), "worse": RetrainingResult(False, "lost")}[gate.read_text()])
 """
 
 
