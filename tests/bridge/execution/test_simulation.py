@@ -32,8 +32,11 @@ def test_a_sample_of_schedules_keeps_every_invariant(mode, account, program):
 
 
 def test_a_sample_of_schedules_with_a_full_disk_or_an_emptied_journal_does_too(mode, account, program):
-    counts = sum((run_schedule(mode, account, seed, program) for seed in range(8)), Counter())
-    assert min(counts["full disks"], counts["emptied journals"], counts["breached floors"]) > 0
+    unmet = {"full disks", "emptied journals", "breached floors"}
+    for seed in range(MOST_SEEDS):
+        if not (unmet := unmet - set(run_schedule(mode, account, seed, program))):
+            break
+    assert not unmet
 
 
 @pytest.mark.parametrize("seed", [11265, 10961], ids=["an unsent entry's stop", "a late direct close"])

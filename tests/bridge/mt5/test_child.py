@@ -135,8 +135,8 @@ def test_ctrl_c_leaves_the_link_usable_for_a_clean_stop(standin, link):
 
 PARENT = """
 import time
-from bridge.terminal.mt5.link import ChildLink
-from config.terminal import TerminalSettings
+from bridge.mt5.link import ChildLink
+from config.schema import TerminalSettings
 link = ChildLink(TerminalSettings())
 print(link.pid, flush=True)
 link.call("version", [], {}, 1.5)

@@ -8,7 +8,7 @@ from core import BarcastError, read_bars
 from core.market.clock import ClockRule, format_time
 from tests.stopwatch import FakeStopwatch, utc
 
-# Each clock as pandas computes it, independently of core.zones.
+# Each clock as pandas computes it, independently of core.market.clock.
 ZONES = {
     "new-york+7": ("America/New_York", 7),
     "european": ("Europe/Helsinki", 0),

@@ -14,7 +14,7 @@ from core.models.kronos.config import Manifest
 from tests.conftest import ROOT
 from tests.synthetic import random_bars
 
-SHIPPED = ROOT / "core" / "weights"
+SHIPPED = ROOT / "core/models/weights"
 every_part = pytest.mark.parametrize("part", ["hidformer", "kronos-nano/model", "kronos-nano/tokenizer"])
 
 
