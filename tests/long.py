@@ -14,6 +14,8 @@ LONG = {
     "published model sizes": ["core/models/kronos/test_reference.py::test_published_shapes_agree"],
     "days and weeks of trading": [
         "bridge/live/test_month.py",
+        "bridge/live/test_runner.py::test_a_full_disk_stops_trades",
+        "bridge/live/test_runner.py::test_every_n_bars",
         "bridge/backtest/test_beside_a_run.py",
         "bridge/cli/test_demo_command.py::test_the_demo_needs_no_arguments",
     ],
@@ -44,7 +46,27 @@ LONG = {
         "bridge/reporting/dashboard/test_browser.py::test_a_phone_keeps_the_age",
         "bridge/reporting/alerts/test_commands.py::test_a_hung_service",
     ],
-    "planted bugs": [
+    "the real loop and its commands, in real time": [
+        "bridge/live/test_commands.py::test_run_signals_at_the_close",
+        "bridge/live/test_commands.py::test_doctor_says_when_the_balance",
+        "bridge/live/test_flatten.py::test_flatten_works_beside_the_loop[paper",
+        "bridge/live/test_flatten.py::test_flatten_works_with_the_loop_dead",
+        "bridge/live/test_flatten.py::test_a_paper_position_on_a_withdrawn_symbol",
+        "bridge/live/test_flatten.py::test_flatten_outwaits",
+        "bridge/live/test_flatten.py::test_flatten_leaves_a_deliberate_neighbour",
+        "bridge/live/test_flatten.py::test_settings_that_left_a_position_behind_do_not_start[mode: paper",
+        "bridge/mt5/test_child.py::test_the_child_does_not_outlive_its_parent[hang",
+        "bridge/reporting/alerts/test_commands.py::test_doctor_sends_a_test",
+        "bridge/reporting/dashboard/test_process.py::test_beside_run",
+        "bridge/cli/test_bench_command.py::test_it_reports_each_model",
+    ],
+    "pages at a phone's width": [
+        "bridge/reporting/dashboard/test_browser.py::test_hostile_names",
+        "bridge/reporting/dashboard/test_browser.py::test_the_longest_header",
+        "bridge/reporting/test_pages.py::test_a_page_draws_on_a_phone",
+    ],
+    "rare faults and planted bugs": [
+        "bridge/execution/test_simulation.py::test_a_sample_of_schedules_with_a_full_disk",
         "bridge/execution/test_simulation.py::test_a_bug_planted",
         "bridge/execution/test_simulation.py::test_a_safeguard",
     ],
