@@ -329,7 +329,8 @@ class Schedule:
         self.stage.mode = "direct" if self.stage.mode == "expert" else "expert"
 
     def _hit_stop(self):
-        spared = "GBPUSD" * self._is_breached  # a second crash of it would reach the EA's own cap
+        # A spike in the symbol that breaches the floor could undo that loss, or double it up to the EA's own cap.
+        spared = "GBPUSD" * (self._breach_floor in self._faults)
         if held := [position for position in self.standin.positions() if position.symbol != spared]:
             position = self.random.choice(held)
             distance = position.price_open * (0.009 if position.type else -0.009)
