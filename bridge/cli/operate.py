@@ -8,7 +8,6 @@ import typer
 
 from bridge.background import take_lowest_priority
 from bridge.cli.console import ConfigArgument, JsonFlag, print_facts, print_json, print_table
-from bridge.reporting.wording import format_span
 from core.errors import BarcastError
 
 if TYPE_CHECKING:
@@ -71,6 +70,8 @@ def status(config: ConfigArgument, as_json: JsonFlag = False) -> None:
 
 
 def _print_status(found: "StatusReport") -> None:
+    from bridge.reporting.wording import format_span
+
     facts = {"Barcast": "running" if found.running else "NOT RUNNING", "Mode": found.mode}
     if found.problem:
         facts["Not trading"] = found.problem

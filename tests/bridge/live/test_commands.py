@@ -60,6 +60,7 @@ def test_the_commands_for_a_hurry_import_no_heavy_library(barcast, tmp_path, com
     assert (result.returncode, "typer" in imported) == (0, True)
     assert command != "status" or "buy: the expected rise" in result.stdout
     assert not imported & {"numpy", "pandas", "scipy", "flask", "apprise"}
+    assert command != "--help" or "pydantic" not in imported
 
 
 def test_doctor_passes_a_sound_setup_and_leaves_no_home(barcast, config, env):
