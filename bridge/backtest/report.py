@@ -1,6 +1,5 @@
 """A backtest's result as tables for people, as plain values for programs, and as a page. The demo's page too."""
 
-from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -174,7 +173,7 @@ def demo_page(
     signal = journal.last_signal(track.bars.symbol, track.bars.timeframe)
     if signal and (forecast := journal.forecast_behind(signal)):
         plots["forecast"] = forecast_figure(forecast, track.bars, history=60, title="")
-    latest = reversed(deque(decisions(journal), _DECISIONS_SHOWN))
+    latest = decisions(journal, latest=_DECISIONS_SHOWN)
     return _page(
         "demo.html",
         plots,

@@ -157,11 +157,13 @@ class Decision(NamedTuple):
     own_quantiles: Sequence[float]  # before calibration
 
 
-def decisions(journal: Database) -> Iterator[Decision]:
+def decisions(journal: Database, latest: int = 0) -> Iterator[Decision]:
+    """Yield all of them, oldest first, or that many of the `latest`, newest first."""
+    order = f"issued DESC, symbol DESC, sequence DESC LIMIT {latest:d}" if latest else "issued, symbol, sequence"
     last_step = "-8 * length(quantiles) / length(times)"
     sql = f"""SELECT issued, symbol, timeframe, bar_time, lots, stop, take_profit, reason, model, last_close,
             substr(quantiles, {last_step}), substr(coalesce(own_quantiles, quantiles), {last_step})
-        FROM signals LEFT JOIN forecasts USING (symbol, timeframe, bar_time) ORDER BY issued, symbol, sequence"""
+        FROM signals LEFT JOIN forecasts USING (symbol, timeframe, bar_time) ORDER BY {order}"""
     for *row, quantiles, own in journal.query(sql):
         yield Decision._make((*row, _numbers(quantiles or b""), _numbers(own or b"")))
 
