@@ -100,6 +100,10 @@ class Handover:
         """Wait as after a change of mode, because orders were sent that the journal does not know of."""
         self._modes |= dict.fromkeys(symbols, Mode.FORECAST)
 
+    def is_taking_over(self, symbols: Iterable[str]) -> bool:
+        """Whether that wait is still on for any of `symbols`."""
+        return any(self._modes.get(symbol) is Mode.FORECAST for symbol in symbols)
+
     def is_pending(self, symbol: str, account: Account, now: ServerTime) -> bool:
         """Ask at every look, and commit the journal before acting on the answer."""
         if self._modes.setdefault(symbol, self._mode) is self._mode:

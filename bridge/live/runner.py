@@ -294,7 +294,10 @@ class Runner:
         elif was_halted:
             remove_halt(files.folder)
         beat = int(self._stopwatch.elapsed() * 1000)
-        write_heartbeat(files.folder, files.identity, engine.execution.mode, self._terminal.now(), beat)
+        # An EA that was off while the closer sent an order would close again, so it stands down until that has shown.
+        handover, traded = engine.execution.handover, [one.symbol for one in engine.markets if one.chosen.trade]
+        mode = Mode.DIRECT if handover and handover.is_taking_over(traded) else engine.execution.mode
+        write_heartbeat(files.folder, files.identity, mode, self._terminal.now(), beat)
 
     def _keep_house(self, now: ServerTime) -> None:
         if (wait := self.seconds_to_next_close()) is not None and wait < _QUIET_SECONDS:

@@ -44,6 +44,10 @@ def test_rare_returns_from_direct_mode_keep_every_invariant(seed):
     assert run_schedule("expert", "netting", seed, build(), harms_storage=False)["changes of mode"] > 1
 
 
+def test_an_ea_that_was_off_does_not_repeat_a_close_sent_without_the_journal():
+    assert run_schedule("expert", "netting", 50006, build())["breached floors"] == 1
+
+
 def is_caught(bug, mode, account, invariant, program=None, harms_storage=False):
     for seed in range(FIRST_SEEDS.get(bug, 0), MOST_SEEDS):
         try:
